@@ -1,0 +1,12 @@
+"""Side-chain packing and a smooth backbone-dependent rotamer library."""
+
+from rotamer_plugin.lazy import lazy_exports
+
+__version__ = "0.1.0"
+
+# A public name must differ from every subpackage's name, which would shadow it once imported.
+_EXPORTS = {
+    "RotamerError": "errors",
+}
+__all__ = list(_EXPORTS)
+__getattr__ = lazy_exports(__name__, _EXPORTS)

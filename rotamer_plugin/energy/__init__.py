@@ -1,0 +1,1 @@
+"""Energies: from a scene to candidate rotamers and their graph."""
