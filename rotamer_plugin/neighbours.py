@@ -73,7 +73,7 @@ def _scan(
     count, stride = offsets[done], columns.shape[1]
     for q in range(done, len(queries)):
         qx, qy, qz = queries[q, 0], queries[q, 1], queries[q, 2]
-        if math.isfinite(qx + qy + qz):
+        if abs(qx) + abs(qy) + abs(qz) < 1e15:  # Fastmath folds isfinite away.
             x, y = (qx - low[0]) / cutoff, (qy - low[1]) / cutoff
             z = (qz - low[2]) * _SLICES / cutoff
             bottom = int(min(max(z - _SLICES, 0.0), shape[2] - 1.0))
