@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 # A public name must differ from every subpackage's name, which would shadow it once imported.
 _EXPORTS = {
     "RotamerError": "errors",
+    "Structure": "structure",
+    "read_structure": "structure",
 }
 __all__ = list(_EXPORTS)
 __getattr__ = lazy_exports(__name__, _EXPORTS)

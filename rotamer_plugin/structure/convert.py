@@ -1,0 +1,175 @@
+"""Between our documents and the objects of gemmi and OpenMM, and so between the two formats."""
+
+from dataclasses import replace
+from typing import Any
+
+import gemmi
+import numpy as np
+
+from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.structure.atoms import Atoms
+from rotamer_plugin.structure.mmcif import CifDocument, format_cif
+from rotamer_plugin.structure.names import OTHER, WATER, residue_kinds
+from rotamer_plugin.structure.pdb import PdbDocument
+from rotamer_plugin.structure.pdb_fields import read_decimals, read_text, to_grid
+from rotamer_plugin.structure.residues import group_residues
+
+Document = PdbDocument | CifDocument
+
+
+def to_gemmi(document: Document, atoms: Atoms) -> gemmi.Structure:
+    try:
+        if isinstance(document, CifDocument):
+            return gemmi.make_structure_from_block(document.edit(atoms)[1])
+        return _from_pdb(PdbDocument(document.render(atoms), document.name))
+    except RotamerError:
+        raise
+    except (RuntimeError, ValueError) as error:
+        raise RotamerError(
+            f"{document.name}: cannot be converted ({error}). Write it in its own format."
+        ) from error
+
+
+def _from_pdb(document: PdbDocument) -> gemmi.Structure:
+    """Take the header from gemmi and the atoms from us: gemmi misreads simulation files."""
+    atoms, lines = document.atoms, document.lines.copy()
+    lines[document.atom_lines[atoms.model > 0]] = b""
+    lines[document.attached_lines[0]] = b""
+    lines[np.isin(document.kinds, [b"MODE", b"ENDM", b"END", b"END "])] = b""
+    lines[document.atom_lines] = [line[:66] for line in lines[document.atom_lines]]
+    structure = gemmi.read_pdb_string(b"\n".join(lines).decode("latin-1"))
+    del structure[:]
+
+    attached, owner = document.attached_lines
+    is_ellipsoid = document.kinds[attached] == b"ANIS"
+    grid = to_grid(document.lines[attached[is_ellipsoid]])
+    tensors = np.stack([read_decimals(grid, at, at + 7) for at in range(28, 70, 7)], axis=1) / 1e4
+    ellipsoids = dict(zip(owner[is_ellipsoid].tolist(), tensors.tolist(), strict=True))
+    symbols, charges = read_text(document.grid, 76, 78), read_text(document.grid, 78, 80)
+    for row, atom in _add_models(structure, atoms):
+        if row in ellipsoids:
+            atom.aniso = gemmi.SMat33f(*ellipsoids[row])
+        if symbols[row] == "D":
+            atom.element = gemmi.Element("D")
+        if charges[row][1:] in ("+", "-") and charges[row][0].isdecimal():
+            atom.charge = int(charges[row][::-1])
+    structure.setup_entities()
+    structure.assign_label_seq_id()
+    return structure
+
+
+def _add_models(structure: gemmi.Structure, atoms: Atoms) -> list[tuple[int, gemmi.Atom]]:
+    """Fill a structure, and return each of its atoms with the index that it has in `atoms`."""
+    order = []
+    for index in range(atoms.model[-1] + 1):
+        rows = np.arange(*np.searchsorted(atoms.model, [index, index + 1]))
+        own = atoms[rows]
+        # A segment is the chain of a file without chain ids, and mmCIF has no other place for it.
+        chains = np.where(own.chain == "", own.segment, own.chain).tolist()
+        of_atom = group_residues(own).of_atom
+        model, previous = structure.add_model(gemmi.Model(index + 1)), None
+        for row in np.argsort(of_atom, kind="stable").tolist():
+            if (key := (of_atom[row], own.residue_name[row])) != previous:
+                if not len(model) or model[-1].name != chains[row]:
+                    model.add_chain(gemmi.Chain(chains[row]))
+                residue, previous = model[-1].add_residue(_make_residue(own, row)), key
+            atom = gemmi.Atom()
+            atom.name, atom.altloc = own.name[row], own.altloc[row] or "\0"
+            atom.element = gemmi.Element(int(own.element[row]))
+            atom.pos = gemmi.Position(*own.xyz[row].tolist())
+            atom.occ, atom.b_iso = own.occupancy[row], own.b_factor[row]
+            residue.add_atom(atom)
+            order.append(int(rows[row]))
+    made = (atom for model in structure for chain in model for res in chain for atom in res)
+    return list(zip(order, made, strict=True))
+
+
+def _make_residue(atoms: Atoms, row: int) -> gemmi.Residue:
+    residue = gemmi.Residue()
+    residue.name, residue.segment = atoms.residue_name[row], atoms.segment[row]
+    residue.seqid = gemmi.SeqId(int(atoms.number[row]), atoms.icode[row] or " ")
+    residue.het_flag = "H" if atoms.hetero[row] else "A"
+    if residue_kinds(atoms.residue_name[row : row + 1])[0] == WATER:
+        residue.entity_type = gemmi.EntityType.Water
+    return residue
+
+
+def change_format(document: Document, atoms: Atoms) -> bytes:
+    """Return PDB text as mmCIF, or mmCIF as PDB."""
+    if isinstance(document, PdbDocument):
+        return _as_cif(to_gemmi(document, atoms))
+    limits = [("chain id", atoms.chain, 1), ("residue name", atoms.residue_name, 3)]
+    limits += [("atom name", atoms.name, 4), ("conformer id", atoms.altloc, 1)]
+    misfits = [
+        f"{what} {texts[long.argmax()]}"
+        for what, texts, width in limits
+        if (long := np.strings.str_len(texts) > width).any()
+    ]
+    misfits += [f"residue number {n}" for n in atoms.number[(atoms.number < -999) | (atoms.number > 1223055)][:1]]  # fmt: skip
+    misfits += [f"coordinate {x:.3f}" for x in atoms.xyz[np.abs(atoms.xyz - 4500) > 5499.999][:1]]
+    if misfits:
+        raise RotamerError(
+            f"{document.name}: {misfits[0]} does not fit the PDB format. Write mmCIF (.cif)."
+        )
+    structure = to_gemmi(document, atoms)
+    structure.setup_entities()
+    return structure.make_pdb_string().encode()
+
+
+def _as_cif(structure: gemmi.Structure) -> bytes:
+    structure.name = structure.info["_entry.id"] if "_entry.id" in structure.info else "model"  # noqa: SIM401
+    groups = gemmi.MmcifOutputGroups(True)
+    groups.auth_all = True
+    return format_cif(structure.make_mmcif_document(groups))
+
+
+def from_gemmi(source: gemmi.Structure, name: str) -> tuple[CifDocument, Atoms]:
+    """Return a document, and its atoms at the object's full precision."""
+    structure = source.clone()
+    structure.setup_entities()
+    structure.assign_label_seq_id()
+    document = CifDocument(_as_cif(structure), name)
+    xyz = [site.atom.pos.tolist() for model in structure for site in model.all()]
+    return document, replace(document.atoms, xyz=np.array(xyz))
+
+
+def from_openmm(source: Any, name: str) -> tuple[CifDocument, Atoms]:
+    """Convert an object with `topology` and `positions`. Atoms keep the topology's order."""
+    from openmm import unit
+
+    def angstroms(values: Any) -> np.ndarray:
+        plain = values.value_in_unit(unit.nanometer) if unit.is_quantity(values) else values
+        if len(plain) and unit.is_quantity(plain[0]):
+            plain = [value.value_in_unit(unit.nanometer) for value in plain]
+        return 10 * np.array(plain, float).reshape(-1, 3)
+
+    topology, xyz = source.topology, angstroms(source.positions)
+    if len(xyz) != topology.getNumAtoms():
+        raise RotamerError(f"{name}: has {topology.getNumAtoms()} atoms but {len(xyz)} positions.")
+    structure = gemmi.Structure()
+    model = structure.add_model(gemmi.Model(1))
+    for source_chain in topology.chains():
+        chain = model.add_chain(gemmi.Chain(str(source_chain.id).strip()))
+        for source_residue in source_chain.residues():
+            residue = gemmi.Residue()
+            residue.name = source_residue.name
+            number = str(source_residue.id).strip()
+            residue.seqid = gemmi.SeqId(
+                int(number) if number.lstrip("-").isdecimal() else source_residue.index + 1,
+                (source_residue.insertionCode or " ")[0],
+            )
+            residue.het_flag = "H" if residue_kinds(np.array([residue.name])) <= OTHER else "A"
+            for source_atom in source_residue.atoms():
+                atom = gemmi.Atom()
+                atom.name, atom.b_iso = source_atom.name, 0.0
+                atom.element = gemmi.Element(getattr(source_atom.element, "symbol", "X"))
+                atom.pos = gemmi.Position(*xyz[source_atom.index].tolist())
+                residue.add_atom(atom)
+            chain.add_residue(residue)
+    if (box := topology.getPeriodicBoxVectors()) is not None:
+        edges = [gemmi.Vec3(*edge) for edge in angstroms(box).tolist()]
+        angles = [edges[i].dot(edges[j]) / edges[i].length() / edges[j].length()
+                  for i, j in ((1, 2), (0, 2), (0, 1))]  # fmt: skip
+        lengths = (edge.length() for edge in edges)
+        structure.cell = gemmi.UnitCell(*lengths, *np.degrees(np.arccos(angles)).tolist())
+    return from_gemmi(structure, name)

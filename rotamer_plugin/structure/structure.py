@@ -1,0 +1,100 @@
+"""A structure: the document that it came from, and its atoms as they are now."""
+
+import gzip
+import os
+import sys
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import gemmi
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.files import atomic_output
+from rotamer_plugin.scene import Scene
+from rotamer_plugin.structure.atoms import Atoms, Header
+from rotamer_plugin.structure.convert import Document, change_format, to_gemmi
+from rotamer_plugin.structure.model import Model
+
+_FORMATS = {".pdb": "pdb", ".ent": "pdb", ".cif": "cif", ".mmcif": "cif", ".pdbx": "cif"}
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Every edit returns a new structure. Writing one keeps all of the file that was not edited."""
+
+    document: Document
+    atoms: Atoms
+
+    def __repr__(self) -> str:
+        return f"<Structure {self.name}: {len(self.atoms)} atoms>"
+
+    @property
+    def name(self) -> str:
+        return self.document.name
+
+    @property
+    def header(self) -> Header:
+        return self.document.header
+
+    @cached_property
+    def models(self) -> list[Model]:
+        starts = np.searchsorted(self.atoms.model, np.arange(self.atoms.model[-1] + 2)).tolist()
+        return [
+            Model(self.name, self.atoms[start:stop], self.header, start)
+            for start, stop in zip(starts, starts[1:], strict=False)  # noqa: RUF007
+        ]
+
+    @property
+    def scenes(self) -> list[Scene]:
+        return [model.scene for model in self.models]
+
+    def moved(self, xyz: NDArray[np.float64]) -> "Structure":
+        """Return the structure with new (m, 3) coordinates for all its atoms."""
+        if xyz.shape != self.atoms.xyz.shape:
+            raise ValueError(f"xyz must have shape {self.atoms.xyz.shape}, not {xyz.shape}")
+        return Structure(self.document, replace(self.atoms, xyz=xyz))
+
+    def without(self, atoms: np.ndarray) -> "Structure":
+        """Return the structure less some atoms, given by index or by mask."""
+        return Structure(self.document, self.atoms[np.delete(np.arange(len(self.atoms)), atoms)])
+
+    def with_atoms(
+        self, after: ArrayLike, names: ArrayLike, elements: ArrayLike, xyz: ArrayLike
+    ) -> "Structure":
+        """Insert atoms, each behind the atom `after`, whose residue, conformer and B it takes."""
+        after = np.asarray(after, np.int64)
+        new = replace(
+            self.atoms[after],
+            name=np.asarray(names, str),
+            element=np.asarray(elements, np.int64),
+            xyz=np.asarray(xyz, np.float64).reshape(-1, 3),
+        )
+        return Structure(self.document, self.atoms.insert(after, new))
+
+    def to_gemmi(self) -> gemmi.Structure:
+        return to_gemmi(self.document, self.atoms)
+
+    def to_bytes(self, format: str | None = None) -> bytes:
+        """Return the text of the file, as "pdb" or "cif". The default is the input's format."""
+        if format not in (None, "pdb", "cif"):
+            raise RotamerError(f"{format}: is not a structure format. Choose pdb or cif.")
+        if format in (None, self.document.format):
+            return self.document.render(self.atoms)
+        return change_format(self.document, self.atoms)
+
+    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write the whole file or nothing. "-" is standard output.
+
+        The extension chooses the format and gzip. Without a known one, the input's format stays.
+        """
+        name = Path(path).name.lower()
+        text = self.to_bytes(format or _FORMATS.get(Path(name.removesuffix(".gz")).suffix))
+        if os.fspath(path) == "-":
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
+            return
+        with atomic_output(path) as stream:
+            stream.write(gzip.compress(text, 3, mtime=0) if name.endswith(".gz") else text)
