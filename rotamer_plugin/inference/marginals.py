@@ -1,0 +1,45 @@
+"""What every inference method returns, and the choice between the methods."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotamer_plugin.inference import METHODS
+from rotamer_plugin.inference.graph import EnergyGraph
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """belief : (m,) Sums to 1 over the states of each node, converged or not.
+    converged : Whether the beliefs stopped changing.
+    free_energy : The method's estimate of -ln Z, in kT.
+    """
+
+    belief: NDArray[np.float64]
+    converged: bool
+    free_energy: float
+
+
+def infer(graph: EnergyGraph, method: str = "lbp", tolerance: float = 1e-4) -> Marginals:
+    """Run one of METHODS until nothing changes by a share `tolerance`. Only that method is loaded."""
+    name = METHODS[method]
+    return getattr(import_module(f"rotamer_plugin.inference.{name}"), name)(graph, tolerance)
+
+
+def state_nodes(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return (m,) the node of each state."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def most_probable(offsets: NDArray[np.int64], belief: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Return (n,) the first state of highest belief in each node, as an index into all states."""
+    is_best = belief == np.maximum.reduceat(belief, offsets[:-1])[state_nodes(offsets)]
+    best = np.flatnonzero(is_best)
+    return best[np.searchsorted(best, offsets[:-1])]
+
+
+def entropy(offsets: NDArray[np.int64], belief: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return (n,) each node's entropy in nats."""
+    return np.abs(np.add.reduceat(belief * np.log(np.where(belief > 0, belief, 1)), offsets[:-1]))
