@@ -23,7 +23,7 @@ class Marginals:
 
 
 def infer(graph: EnergyGraph, method: str = "lbp", tolerance: float = 1e-4) -> Marginals:
-    """Run one of METHODS until nothing changes by a share `tolerance`. Only that method is loaded."""
+    """Load one of METHODS, and run it until nothing changes by a share `tolerance`."""
     name = METHODS[method]
     return getattr(import_module(f"rotamer_plugin.inference.{name}"), name)(graph, tolerance)
 
