@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 # A public name must differ from every subpackage's name, which would shadow it once imported.
 _EXPORTS = {
     "RotamerError": "errors",
+    "Library": "library.model",
+    "load_library": "library.load",
     "Structure": "structure",
     "read_structure": "structure",
 }

@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+import argparse
+
+
+def add_library_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `library` and `smoothing`, the two arguments of `load_library`."""
+    parser.add_argument(
+        "--library",
+        metavar="FILE",
+        help="a file of `rotamer fit`, Dunbrack 2002 or 2010 text, or 'paper' for our data under "
+        "the published method (default: the shipped library)",
+    )
+    parser.add_argument(
+        "--smoothing",
+        type=percent,
+        metavar="PERCENT",
+        help="the library's step-down: 0, 2, 5, 10, 20 or 25; higher is smoother",
+    )
+
+
+def percent(text: str) -> float:
+    return float(text.strip().removesuffix("%"))
