@@ -7,10 +7,15 @@ __version__ = "0.1.0"
 # A public name must differ from every subpackage's name, which would shadow it once imported.
 _EXPORTS = {
     "RotamerError": "errors",
+    "fit": "fitting.fit",
     "Library": "library.model",
     "load_library": "library.load",
     "Structure": "structure",
     "read_structure": "structure",
+    "pack": "packing.pack",
+    "Packed": "packing.pack",
+    "compare": "comparison",
+    "Comparison": "comparison",
 }
 __all__ = list(_EXPORTS)
 __getattr__ = lazy_exports(__name__, _EXPORTS)

@@ -1,7 +1,7 @@
 """The atoms of a file as columns, and what its header says, whatever the format."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,14 +43,22 @@ class Atoms:
         return len(self.row)
 
     def __getitem__(self, index: slice | np.ndarray) -> "Atoms":
-        return Atoms(*(getattr(self, field.name)[index] for field in fields(self)))
+        columns = vars(self).values()
+        if isinstance(index, slice):
+            return Atoms(*(column[index] for column in columns))
+        rows = np.flatnonzero(index) if index.dtype == bool else index
+        return Atoms(*(column.take(rows, axis=0) for column in columns))
 
     def insert(self, after: NDArray[np.int64], new: "Atoms") -> "Atoms":
         """Return these atoms with each of `new` behind the atom `after`, marked as added."""
         order = np.argsort(np.concatenate([np.arange(len(self)), after]), kind="stable")
         new = replace(new, added=np.ones(len(new), bool))
-        pairs = ((getattr(self, field.name), getattr(new, field.name)) for field in fields(self))
-        return Atoms(*(np.concatenate(pair).take(order, axis=0) for pair in pairs))
+        return concatenate([self, new])[order]
+
+    @property
+    def chain_or_segment(self) -> NDArray[np.str_]:
+        """A segment is the chain of a file without chain ids."""
+        return np.where(self.chain == "", self.segment, self.chain)
 
     def address(self, atom: int) -> Address:
         return str(self.chain[atom]), int(self.number[atom]), str(self.icode[atom])
@@ -59,6 +67,12 @@ class Atoms:
         """Name an atom's residue for a message, such as `SER B:82A`."""
         chain = self.chain[atom] or self.segment[atom]
         return f"{self.residue_name[atom]} {chain}:{self.number[atom]}{self.icode[atom]}"
+
+
+def concatenate(parts: Sequence[Atoms]) -> Atoms:
+    if len(parts) == 1:
+        return parts[0]
+    return Atoms(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 class Link(NamedTuple):

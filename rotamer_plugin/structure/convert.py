@@ -14,6 +14,7 @@ from rotamer_plugin.structure.pdb import PdbDocument
 from rotamer_plugin.structure.pdb_fields import read_decimals, read_text, to_grid
 from rotamer_plugin.structure.residues import group_residues
 
+_LAST_HYBRID_36 = 1_223_055  # ZZZZ
 Document = PdbDocument | CifDocument
 
 
@@ -64,8 +65,7 @@ def _add_models(structure: gemmi.Structure, atoms: Atoms) -> list[tuple[int, gem
     for index in range(atoms.model[-1] + 1):
         rows = np.arange(*np.searchsorted(atoms.model, [index, index + 1]))
         own = atoms[rows]
-        # A segment is the chain of a file without chain ids, and mmCIF has no other place for it.
-        chains = np.where(own.chain == "", own.segment, own.chain).tolist()
+        chains = own.chain_or_segment.tolist()  # mmCIF has no other place for a segment.
         of_atom = group_residues(own).of_atom
         model, previous = structure.add_model(gemmi.Model(index + 1)), None
         for row in np.argsort(of_atom, kind="stable").tolist():
@@ -105,7 +105,8 @@ def change_format(document: Document, atoms: Atoms) -> bytes:
         for what, texts, width in limits
         if (long := np.strings.str_len(texts) > width).any()
     ]
-    misfits += [f"residue number {n}" for n in atoms.number[(atoms.number < -999) | (atoms.number > 1223055)][:1]]  # fmt: skip
+    numbers = atoms.number[(atoms.number < -999) | (atoms.number > _LAST_HYBRID_36)]
+    misfits += [f"residue number {number}" for number in numbers[:1]]
     misfits += [f"coordinate {x:.3f}" for x in atoms.xyz[np.abs(atoms.xyz - 4500) > 5499.999][:1]]
     if misfits:
         raise RotamerError(

@@ -35,9 +35,9 @@ class CifDocument:
         try:
             document = cif.read_string(self.text)
         except (ValueError, RuntimeError) as error:
+            problem = re.sub(r"^(data|string):", "line ", str(error))
             raise RotamerError(
-                f"{self.name}: is not valid mmCIF ({re.sub(r'^(data|string):', 'line ', str(error))}). "
-                "Mend it there; the file may be truncated."
+                f"{self.name}: is not valid mmCIF ({problem}). Mend it; the file may be truncated."
             ) from error
         for block in document:
             if len(block.find_values("_atom_site.Cartn_x")):
@@ -101,7 +101,7 @@ class CifDocument:
         ):
             if bad.any():
                 raise RotamerError(
-                    f"{self.name}: row {bad.argmax() + 1} of _atom_site {problem}. Mend or remove it."
+                    f"{self.name}: row {bad.argmax() + 1} of _atom_site {problem}. Mend it."
                 )
         return atoms
 
@@ -154,6 +154,20 @@ class CifDocument:
         _keep_ellipsoids(block, new_ids)
         follow_mutations(block, old, atoms)
         return document, block
+
+    def repeat(self, atoms: Atoms, count: int) -> "CifDocument":
+        """Return a document that has the models of `atoms`, `count` times over."""
+        once = CifDocument(self.render(atoms), self.name)
+        document, block = once.parse()
+        table = block.get_mmcif_category("_atom_site.", raw=True)
+        table = {tag: column * count for tag, column in table.items()}
+        models = np.arange(count)[:, None] * (atoms.model[-1] + 1) + once.atoms.model + 1
+        table["pdbx_PDB_model_num"] = models.ravel().astype(str).tolist()
+        table["id"] = [str(serial + 1) for serial in range(models.size)]
+        old_ids = block.find_values("_atom_site.id")
+        _keep_ellipsoids(block, dict(zip(old_ids, table["id"], strict=False)))
+        block.set_mmcif_category("_atom_site.", table, raw=True)
+        return CifDocument(format_cif(document), self.name)
 
     def render(self, atoms: Atoms) -> bytes:
         try:

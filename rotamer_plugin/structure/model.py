@@ -28,6 +28,7 @@ PROBLEMS = (
     "D-amino acid",
     "free amino acid, treated as a ligand",
 )
+_NOT_STANDARD, _FREE_AMINO_ACID = 2, 8
 _PARENT = ANCESTORS[:, :, 0].copy()
 _PARENT[:, O] = C
 _BOND_RANGE = (0.9, 2.2)  # angstroms
@@ -113,13 +114,17 @@ class Model:
         self.obstacle_atoms = obstacles
         obstacle_xyz, element = self.xyz[obstacles], atoms.element[obstacles]
         previous, following = link_residues(xyz)
+        torsions, continuing = backbone_torsions(xyz, previous, following, obstacle_xyz, element)
+        in_chain = residues.of_atom[obstacles[continuing]]
+        in_chain = in_chain[(self.problem[in_chain] == 0) & (residues.kind[in_chain] == OTHER)]
+        self.problem[in_chain] = _NOT_STANDARD
         return Scene(
             types=types,
             xyz=xyz,
             free=np.zeros(len(types), bool),
             previous=previous,
             following=following,
-            torsions=backbone_torsions(xyz, previous, following, obstacle_xyz, element),
+            torsions=torsions,
             disulfide=find_disulfides(self, types, xyz),
             start_chi=np.full((len(types), 4), np.nan),
             obstacle_xyz=obstacle_xyz,
@@ -131,6 +136,11 @@ class Model:
     def labels(self) -> Atoms:
         """One atom of each of the scene's residues, for `chain`, `number`, `icode` and so on."""
         return self.atoms[self.first_atom]
+
+    @property
+    def is_amino_acid(self) -> NDArray[np.bool_]:
+        """(r,) Whether the residue is part of a peptide chain, in the scene or not."""
+        return (self.scene_index >= 0) | (self.problem > 0) & (self.problem != _FREE_AMINO_ACID)
 
     @property
     def b_factor(self) -> NDArray[np.float64]:

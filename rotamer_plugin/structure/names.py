@@ -1,5 +1,7 @@
 """What the names of residues and atoms mean, in the wwPDB's and the force fields' spellings."""
 
+from functools import cache
+
 import gemmi
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +62,16 @@ def atom_slots(kinds: NDArray[np.int64], names: NDArray[np.str_]) -> NDArray[np.
     """Return each atom's place in atom14 order. Other residues have only the backbone's places."""
     slots = _SLOTS[np.where(kinds < 0, GLY, kinds), _name_codes(names)]
     return np.where(kinds == WATER, NO_SLOT, slots)
+
+
+@cache
+def one_letter(name: str) -> str:
+    """Return a residue's letter. A modified residue has its parent's, and an unknown one has X."""
+    kind = residue_kinds(np.array([name]))[0]
+    if kind >= 0:
+        return RESIDUE_TYPES[kind].letter
+    known = gemmi.find_tabulated_residue(name)
+    return known.one_letter_code.upper().replace(" ", "X") if known.is_amino_acid() else "X"
 
 
 def find_elements(

@@ -163,6 +163,23 @@ class PdbDocument:
         order = np.argsort(np.concatenate([others, place]), kind="stable")
         return b"\n".join(merged[order].tolist()) + b"\n"
 
+    def repeat(self, atoms: Atoms, count: int) -> "PdbDocument":
+        """Return a document that has the models of `atoms`, `count` times over."""
+        once = PdbDocument(self.render(atoms), self.name)
+        first, last = once.atom_lines[[0, -1]]
+        while last + 1 < len(once.lines) and once.kinds[last + 1] in (b"TER", b"TER ", *_ATTACHED):
+            last += 1
+        index = np.arange(len(once.lines))
+        border = np.isin(once.kinds, [b"MODE", b"ENDM", b"NUMM", b"MAST", b"END", b"END "])
+        model = once.atoms.model[np.searchsorted(once.atom_lines, index, "right") - 1]
+        inside = (index >= first) & (index <= last) & ~border
+        models = [once.lines[inside & (model == k)] for k in range(atoms.model[-1] + 1)]
+        lines = once.lines[(index < first) & ~border].tolist()
+        for number, body in enumerate(models * count, 1):
+            lines += [b"MODEL %8d" % number, *body, b"ENDMDL"]
+        lines += [*once.lines[(index > last) & ~border], b"END\n"]
+        return PdbDocument(b"\n".join(lines), self.name)
+
     def _records(self, atoms: Atoms, grid: Grid) -> np.ndarray:
         """Cut each record to the length that it had, or give it back what lay past column 80."""
         sources = self.lines[self.atom_lines]

@@ -45,20 +45,25 @@ def backbone_torsions(
     following: np.ndarray,
     other_xyz: np.ndarray,
     other_element: np.ndarray,
-) -> NDArray[np.float64]:
-    """Return (n, 3) phi, psi and omega. Caps and modified neighbours are among the other atoms."""
+) -> tuple[NDArray[np.float64], list[int]]:
+    """Return (n, 3) phi, psi and omega, and those other atoms that continue the backbone.
+
+    They belong to caps and modified residues, whatever their names.
+    """
+    continuing = []
     path = np.empty((6, len(xyz), 3))  # CA and C before, N, CA, C, and N after.
     path[:] = xyz[previous, CA], xyz[previous, C], *xyz[:, :3].swapaxes(0, 1), xyz[following, N]
     starts, ends = np.flatnonzero(previous < 0), np.flatnonzero(following < 0)
     path[:2, starts] = path[5, ends] = np.nan
     if len(other_xyz):
-        carbons, nitrogens = other_xyz[other_element == 6], other_xyz[other_element == 7]
-        for place, bonded_to, rows, points in (
+        carbons, nitrogens = (np.flatnonzero(other_element == number) for number in (6, 7))
+        for place, bonded_to, rows, atoms in (
             (1, 2, starts, carbons),
             (0, 1, starts, carbons),
             (5, 4, ends, nitrogens),
         ):
-            found = nearest(path[bonded_to, rows], points, _ANYWHERE)
-            path[place, rows[found >= 0]] = points[found[found >= 0]]
+            found = nearest(path[bonded_to, rows], other_xyz[atoms], _ANYWHERE)
+            path[place, rows[found >= 0]] = other_xyz[atoms[found[found >= 0]]]
+            continuing += atoms[found[found >= 0]].tolist()
     omega, phi, psi = dihedrals(path[:3], path[1:4], path[2:5], path[3:])
-    return np.stack([phi, psi, omega], axis=1)
+    return np.stack([phi, psi, omega], axis=1), continuing

@@ -34,8 +34,8 @@ def read_structure(source: Source) -> Structure:
     if isinstance(source, Structure):
         return source
     if isinstance(source, str | os.PathLike):
-        name = "standard input" if source == "-" else os.fspath(source)
-        text = _read_text(source, name)
+        name = _name(source)
+        text = read_text(source, "a PDB or mmCIF file")
         document = CifDocument(text, name) if _CIF_START.match(text) else PdbDocument(text, name)
         atoms = document.atoms
     elif isinstance(source, gemmi.Structure):
@@ -52,7 +52,13 @@ def read_structure(source: Source) -> Structure:
     return Structure(document, atoms)
 
 
-def _read_text(source: str | os.PathLike[str], name: str) -> bytes:
+def _name(source: str | os.PathLike[str]) -> str:
+    return "standard input" if source == "-" else os.fspath(source)
+
+
+def read_text(source: str | os.PathLike[str], expected: str) -> bytes:
+    """Return the content of a plain or gzipped text file. `expected` says what it should be."""
+    name = _name(source)
     try:
         if source == "-":
             text = _read_to_limit(sys.stdin.buffer)
@@ -74,10 +80,10 @@ def _read_text(source: str | os.PathLike[str], name: str) -> bytes:
             "Split it into models or chains."
         )
     if not text or text.isspace():
-        raise RotamerError(f"{name}: is empty. Give a PDB or mmCIF file.")
+        raise RotamerError(f"{name}: is empty. Give {expected}.")
     if b"\0" in text:
         raise RotamerError(
-            f"{name}: is binary or UTF-16, not plain text. Give a PDB or mmCIF file in UTF-8."
+            f"{name}: is binary or UTF-16, not plain text. Give {expected} in UTF-8."
         )
     return text.removeprefix(codecs.BOM_UTF8)
 

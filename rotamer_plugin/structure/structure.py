@@ -11,12 +11,13 @@ import gemmi
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rotamer_plugin.chemistry import C, N
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.files import atomic_output
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms, Header
 from rotamer_plugin.structure.convert import Document, change_format, to_gemmi
-from rotamer_plugin.structure.model import Model
+from rotamer_plugin.structure.model import PROBLEMS, Model
 
 _FORMATS = {".pdb": "pdb", ".ent": "pdb", ".cif": "cif", ".mmcif": "cif", ".pdbx": "cif"}
 
@@ -51,6 +52,24 @@ class Structure:
     def scenes(self) -> list[Scene]:
         return [model.scene for model in self.models]
 
+    def require_residues(self, verb: str) -> None:
+        """Raise an error that says why, if no model has a standard amino acid with a backbone."""
+        if any(len(scene) for scene in self.scenes):
+            return
+        model = self.models[0]
+        problems = model.problem[model.problem > 0]
+        why = "it has no amino acids. Give a protein"
+        if len(problems):
+            commonest = np.bincount(problems).argmax()
+            atom = model.residues.first[(model.problem == commonest).argmax()]
+            why = (
+                f"{PROBLEMS[commonest]} ({(problems == commonest).sum()} residues, from "
+                f"{model.atoms.residue_label(atom)}). Give standard residues with N, CA and C"
+            )
+            if (model.residues.atom_index[model.problem > 0][:, [N, C]] < 0).all():
+                why = "atoms N and C are missing. Rebuild the backbone from the CA trace first"
+        raise RotamerError(f"{self.name}: no residue could be {verb}: {why}.")
+
     def moved(self, xyz: NDArray[np.float64]) -> "Structure":
         """Return the structure with new (m, 3) coordinates for all its atoms."""
         if xyz.shape != self.atoms.xyz.shape:
@@ -73,6 +92,13 @@ class Structure:
             xyz=np.asarray(xyz, np.float64).reshape(-1, 3),
         )
         return Structure(self.document, self.atoms.insert(after, new))
+
+    def repeated(self, count: int) -> "Structure":
+        """Return the structure with its models `count` times over."""
+        document = self.document.repeat(self.atoms, count)
+        xyz = np.tile(self.atoms.xyz, (count, 1))  # The text has rounded them.
+        atoms = document.atoms[np.argsort(document.atoms.model, kind="stable")]
+        return Structure(document, replace(atoms, xyz=xyz))
 
     def to_gemmi(self) -> gemmi.Structure:
         return to_gemmi(self.document, self.atoms)

@@ -1,0 +1,201 @@
+"""Hydrogens of rebuilt side chains: they follow their heavy atoms, and new atoms get their own."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotamer_plugin.chemistry import ANCESTORS, CA, CB, CYS, PRO, RESIDUE_TYPES, TYPE_INDEX, C, N
+from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.structure.model import Model
+
+_LONGEST_BOND = 1.5  # To sulfur it is 1.34 angstroms.
+_LENGTH = {"C": 1.09, "N": 1.01, "O": 0.96, "S": 1.34}
+_PREVIOUS_C = 14  # A slot past the residue's own.
+_RING_BONDS = {
+    "HIS": "CE1-NE2",
+    "PHE": "CE2-CZ",
+    "PRO": "CD-N",
+    "TRP": "NE1-CE2 CZ3-CH2",
+    "TYR": "CE2-CZ",
+}
+# Flat atoms, and those without a hydrogen at pH 7, among all past CB.
+_FLAT = {"ARG": "NE CZ NH1 NH2", "ASN": "CG ND2", "ASP": "CG", "GLN": "CD NE2", "GLU": "CD"}
+_AROMATIC = ("HIS", "PHE", "TRP", "TYR")
+_BARE = ("O", "C", "OD1", "OD2", "OE1", "OE2", "SD")
+
+
+class _Site(NamedTuple):
+    """A hydrogen's name, and its position in the frame of its heavy atom."""
+
+    name: str
+    local: tuple[float, float, float]
+
+
+def _bonded_slots() -> NDArray[np.int64]:
+    """Return (20, 14, 3): each atom's heavy neighbours, its parent first, padded with -1."""
+    table = np.full((20, 14, 3), -1)
+    for index, kind in enumerate(RESIDUE_TYPES):
+        pairs = [(CA, N), (CA, C)] + ([] if index == PRO else [(N, _PREVIOUS_C)])
+        pairs += [(atom, ANCESTORS[index, atom, 0]) for atom in range(CB, len(kind.atoms))]
+        for bond in _RING_BONDS.get(kind.name, "").split():
+            one, other = map(kind.atoms.index, bond.split("-"))
+            pairs.append((one, other))
+        for atom in range(len(kind.atoms)):
+            bonded = [sum(pair) - atom for pair in pairs if atom in pair]
+            table[index, atom, : len(bonded)] = bonded
+    return table
+
+
+_BONDED = _bonded_slots()
+
+
+def _sites(kind: int, slot: int) -> list[_Site]:
+    """Return a heavy atom's hydrogens under their wwPDB names."""
+    residue = RESIDUE_TYPES[kind]
+    atom = residue.atoms[slot]
+    if atom in _BARE or (kind, slot) == (PRO, N):
+        return []
+    flat = slot == N or atom in _FLAT.get(residue.name, "").split()
+    flat |= residue.name in _AROMATIC and slot > CB and atom != "OH"
+    degree, stem, length = (_BONDED[kind, slot] >= 0).sum(), "H" + atom[1:], _LENGTH[atom[0]]
+    count = 1 if atom[0] in "OS" else (3 if flat else 4) - degree
+    # The name's last digit, the angle from the frame's axis, and the turn about that axis.
+    if degree > 1:
+        angles = [[], [("", 0, 0)], [("2", 54, 90), ("3", 54, -90)]][count]
+    elif flat:
+        turns = (0, 180) if residue.name == "ARG" else (180, 0)
+        angles = [("1", 60, turns[0]), ("2", 60, turns[1])]
+    elif count == 1:
+        angles = [("", 84 if atom[0] == "S" else 71, 180)]
+    else:
+        angles = [("1", 70.5, 180), ("2", 70.5, -60), ("3", 70.5, 60)]
+    sites = []
+    for digit, *degrees in angles:
+        tilt, turn = np.radians(degrees)
+        across = length * np.sin(tilt)
+        local = length * np.cos(tilt), across * np.cos(turn), across * np.sin(turn)
+        sites.append(_Site(stem + digit, local))
+    return sites
+
+
+def _unit(vectors: np.ndarray) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def _frames(model: Model, xyz: np.ndarray, residue: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    """Return (h, 3, 3) axes, the first away from the atom's neighbours. NaN if one is absent."""
+    previous = model.scene.previous
+    before = np.where(previous[:, None] < 0, np.nan, xyz[previous, C])
+    xyz = np.concatenate([xyz, before[:, None]], axis=1)
+    kind, origin = model.scene.types[residue], xyz[residue, slot]
+    bonded = _BONDED[kind, slot]
+    bonds = _unit(origin[:, None] - xyz[residue[:, None], bonded])
+    axis = _unit(np.where(bonded[:, :, None] < 0, 0, bonds).sum(axis=1))
+    reference = np.where(bonded[:, 1] < 0, ANCESTORS[kind, slot, 1], bonded[:, 0])
+    normal = _unit(np.cross(axis, xyz[residue, reference] - origin))
+    return np.stack([axis, np.cross(normal, axis), normal], axis=1)
+
+
+def find_parents(model: Model) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the hydrogens of the amino acids, and the heavy atom that each is bonded to."""
+    atoms, of_atom = model.atoms, model.residues.of_atom
+    in_protein = ((model.scene_index >= 0) | (model.problem > 0))[of_atom]
+    light = np.flatnonzero(in_protein & (atoms.element == 1))
+    if not len(light):
+        return light, light
+    heavy = np.flatnonzero(in_protein & (atoms.element != 1))
+    # A hydrogen far from the rest is a placeholder, and placeholders may be piled up.
+    light = light[_is_near_residue(model, light)]
+    heavy = heavy[_is_near_residue(model, heavy)]
+    near = neighbours(model.xyz[light], model.xyz[heavy], _LONGEST_BOND)
+    child, parent = light[near.query], heavy[near.index]
+    own, other = atoms.altloc[child], atoms.altloc[parent]
+    fits = (of_atom[child] == of_atom[parent]) & ((own == other) | (own == "") | (other == ""))
+    child, parent = child[fits], parent[fits]
+    distance = np.linalg.norm(model.xyz[child] - model.xyz[parent], axis=1)
+    order = np.argsort(distance + ~model.residues.major[parent] * 0.3)
+    child, first = np.unique(child[order], return_index=True)
+    return child, parent[order][first]
+
+
+def _is_near_residue(model: Model, atoms: np.ndarray) -> NDArray[np.bool_]:
+    first = model.residues.first[model.residues.of_atom[atoms]]
+    return np.linalg.norm(model.xyz[atoms] - model.xyz[first], axis=1) < 15
+
+
+class HydrogenEdit(NamedTuple):
+    """`moved` go to `moved_xyz`, `removed` go, and the new ones sit on `residue` and `slot`."""
+
+    moved: NDArray[np.int64]
+    moved_xyz: NDArray[np.float64]
+    removed: NDArray[np.int64]
+    residue: NDArray[np.int64]
+    slot: NDArray[np.int64]
+    name: NDArray[np.str_]
+    xyz: NDArray[np.float64]
+
+
+def follow_heavy_atoms(
+    model: Model, xyz: np.ndarray, changed: np.ndarray, mutated: np.ndarray
+) -> HydrogenEdit:
+    """Plan the hydrogens for new heavy atoms `xyz` (n, 14, 3), of which `changed` (n, 14) differ.
+
+    A hydrogen whose old surroundings were incomplete is built again. New hydrogens are made only
+    in a model that has them on carbon too: on new atoms, and where a `mutated` residue lacks any.
+    """
+    scene, residues = model.scene, model.residues
+    child, parent = find_parents(model)
+    residue, slot = model.scene_index[residues.of_atom[parent]], residues.slot[parent]
+    own = (residue >= 0) & (slot >= 0) & residues.major[parent]
+    child, residue, slot = child[own], residue[own], slot[own]
+    all_atom = (slot == CA).any()
+    has_hydrogen = np.zeros(changed.shape, bool)
+    has_hydrogen[residue, slot] = True
+
+    bonded = _BONDED[scene.types[residue], slot]
+    padded = np.pad(changed, ((0, 0), (0, 1)))
+    follows = changed[residue, slot] | padded[residue[:, None], bonded].any(axis=1)
+    follows &= slot != CA
+    child, residue, slot, bonded = (a[follows] for a in (child, residue, slot, bonded))
+    offset = model.xyz[child] - scene.xyz[residue, slot]
+    local = np.einsum("hij,hj->hi", _frames(model, scene.xyz, residue, slot), offset)
+    # With three heavy neighbours there is one place, whichever way the input named the branches.
+    branch = (bonded[:, 2] >= 0) & ~np.isnan(offset[:, 0])
+    local[branch] = np.linalg.norm(offset[branch], axis=1)[:, None] * [1, 0, 0]
+    axes = _frames(model, xyz, residue, slot)
+    moved_xyz = xyz[residue, slot] + np.einsum("hi,hij->hj", local, axes)
+    lost = np.isnan(moved_xyz[:, 0])
+    stays = lost & (slot == N)  # The hydrogens of a first proline are right without its ring.
+
+    wanted = (changed & (model.atom_index < 0) | mutated[:, None]) & ~has_hydrogen & all_atom
+    wanted[residue[lost & ~stays], slot[lost & ~stays]] = True
+    wanted &= ~np.isnan(xyz[:, :, 0])
+    return HydrogenEdit(
+        child[~lost], moved_xyz[~lost], child[lost & ~stays], *_build(model, xyz, wanted)
+    )
+
+
+def _build(
+    model: Model, xyz: np.ndarray, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    types = model.scene.types
+    sulfurs = np.flatnonzero((types == CYS) & ~np.isnan(xyz[:, CB + 1, 0]))
+    near = neighbours(xyz[sulfurs, CB + 1], xyz[sulfurs, CB + 1], 2.8)
+    wanted[sulfurs[np.diff(near.offsets) > 1], CB + 1] = False
+    histidines = np.flatnonzero(types == TYPE_INDEX["HIS"])
+    names = model.labels.residue_name[histidines]
+    on_delta = np.isin(names, ["HID", "HSD", "HISD", "HISA"])
+    wanted[histidines, 6] &= on_delta | np.isin(names, ["HIP", "HSP", "HISH", "HISP"])
+    wanted[histidines, 9] &= ~on_delta
+
+    places = np.argwhere(wanted).tolist()
+    sites = {key: _sites(*key) for key in {(types[i], slot) for i, slot in places}}
+    rows = [(i, slot, site) for i, slot in places for site in sites[types[i], slot]]
+    residue, slot = np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T
+    local = np.array([row[2].local for row in rows]).reshape(-1, 3)
+    new = xyz[residue, slot] + np.einsum("hi,hij->hj", local, _frames(model, xyz, residue, slot))
+    placed = ~np.isnan(new[:, 0])
+    name = np.array([row[2].name for row in rows], str)
+    return residue[placed], slot[placed], name[placed], new[placed]
