@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from rotamer_plugin.inference import METHODS, exact, generalised_bp, loopy_bp
+from rotamer_plugin.inference import METHODS, exact
 from rotamer_plugin.inference.dead_ends import goldstein, tighten
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.inference.marginals import entropy, infer, most_probable
+from rotamer_plugin.inference.messages import build_network, propagate
 from rotamer_plugin.inference.moves import descend, draw, node_energies
 from rotamer_plugin.inference.tree_reweighted_bp import forest_weights
 
@@ -138,16 +139,24 @@ def test_beliefs_are_distributions_on_any_graph(method):
         np.testing.assert_allclose(np.add.reduceat(result.belief, graph.offsets[:-1]), 1)
 
 
-def test_unconverged_beliefs_are_flagged_and_usable(monkeypatch):
+@pytest.mark.parametrize("method", METHODS)
+def test_unconverged_beliefs_are_flagged_and_usable(method):
     random = np.random.default_rng(6)
     graph = random_graph(random, 8, random_edges(random, 8, 0.6), 0.4, (2, 4))
-    monkeypatch.setattr(loopy_bp, "MAX_SWEEPS", 2)
-    monkeypatch.setattr(generalised_bp, "MAX_SWEEPS", 2)
-    monkeypatch.setattr(generalised_bp, "MAX_REGION_SWEEPS", 1)
-    for method in ("lbp", "gbp"):
-        result = infer(graph, method)
-        assert not result.converged
-        np.testing.assert_allclose(result.belief, truth(graph)[0], atol=0.1)
+    result = infer(graph, method, tolerance=-1.0)
+    assert not result.converged
+    np.testing.assert_allclose(result.belief, truth(graph)[0], atol=0.15)
+
+
+def test_extrapolation_converges_where_damping_does_not():
+    damped = extrapolated = 0
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        graph = random_graph(random, 6, random_edges(random, 6, 1), 3.0, (3, 4))
+        damped += propagate(build_network(graph)[0], 1e-4, 40)[1]
+        extrapolated += infer(graph, "lbp", 1e-4).converged
+    assert damped < 25
+    assert extrapolated == 30
 
 
 def test_opposite_clashes_do_not_hide_each_other():

@@ -19,8 +19,8 @@ from rotamer_plugin.energy.scwrl3_terms import (
     RADIUS,
     SG,
     Atoms,
-    disulfide,
     distance,
+    disulfide,
     hydrogen_bond,
     sterics,
 )
@@ -80,14 +80,12 @@ def _list_atoms(scene: Scene, candidates: Candidates) -> tuple[Atoms, int]:
     atoms.xyz[len(residue) : common] = scene.obstacle_xyz
     atoms.radius[len(residue) : common] = RADIUS[scene.obstacle_element]
     previous_row = np.where(scene.previous < 0, -1, first[scene.previous])
-    _describe(atoms, source, scene.types, previous_row, candidates.xyz, POLAR_VALUES)
+    _describe(atoms, source, scene.types, previous_row, candidates.xyz)
     return atoms, common
 
 
 @kernel
-def _describe(
-    atoms: Atoms, source: Ints, types: Ints, previous_row: Ints, xyz: np.ndarray, values: np.ndarray
-) -> None:
+def _describe(atoms: Atoms, source: Ints, types: Ints, previous_row: Ints, xyz: np.ndarray) -> None:
     """Fill in the place, radius and polar frame of each atom, from its row of `xyz`."""
     for a in range(len(source)):
         m, i, slot = source[a], atoms.residue[a], atoms.slot[a]
@@ -114,7 +112,7 @@ def _describe(
         atoms.axis[a, 0], atoms.axis[a, 1], atoms.axis[a, 2] = axis
         atoms.side[a, 0], atoms.side[a, 1], atoms.side[a, 2] = side
         for column in range(4):
-            atoms.polar[a, column] = values[kind, slot, column]
+            atoms.polar[a, column] = POLAR_VALUES[kind, slot, column]
 
 
 @kernel
@@ -133,7 +131,6 @@ def _score_pairs(
     for a in range(common, len(atoms.xyz)):
         i, state, here = atoms.residue[a], atoms.state[a], row(atoms.xyz, a)
         is_polar = atoms.polar[a, 2] + atoms.polar[a, 3] > 0
-        may_bridge = types[i] == CYS and partner[i] != -2
         # Through its ring, Pro CG is within three bonds of the C before, and CD of its CA and O.
         ring_reach = 0.0 if types[i] != PRO else 1.7 if atoms.slot[a] == CB + 1 else 2.65
         for pair in range(near[a - common], near[a - common + 1]):
@@ -147,11 +144,10 @@ def _score_pairs(
             value = sterics(apart, atoms.radius[a] + atoms.radius[b])
             if is_polar:
                 value += min(hydrogen_bond(atoms, a, b, apart), hydrogen_bond(atoms, b, a, apart))
-            elif may_bridge and atoms.slot[b] == SG and types[j] == CYS:
-                if partner[i] == j or partner[i] == partner[j] == -1:
-                    depth = KNOWN_DISULFIDE_DEPTH if partner[i] == j else DISULFIDE_DEPTH
-                    bond = disulfide(xyz, state, atoms.state[b], depth)
-                    value += 0.0 if math.isnan(bond) else bond
+            elif atoms.slot[b] == SG and types[i] == types[j] == CYS:
+                known, open_to_it = partner[i] == j, partner[i] == partner[j] == -1
+                depth = KNOWN_DISULFIDE_DEPTH if known else DISULFIDE_DEPTH
+                value += disulfide(xyz, state, atoms.state[b], depth) if known or open_to_it else 0
             energy[pair] = value / KT
     return energy
 

@@ -26,8 +26,8 @@ _POLAR = """
     ASN OD1 CG CG - 0 0 1;  ASN ND2 CG CG CB 60 1 0;  GLN OE1 CD CD - 0 0 1
     GLN NE2 CD CD CG 60 1 0;  ASP OD1 CG CG - 0 0 1;  ASP OD2 CG CG - 0 0 1
     GLU OE1 CD CD - 0 0 1;  GLU OE2 CD CD - 0 0 1;  HIS ND1 CG CE1 - 0 1 1
-    HIS NE2 CD2 CE1 - 0 1 1;  LYS NZ CE CE - 70 1 0;  SER OG CB CB - 70 1 1
-    THR OG1 CB CB - 70 1 1;  TRP NE1 CD1 CE2 - 0 1 0;  TYR OH CZ CZ CE1 70 1 1
+    HIS NE2 CD2 CE1 - 0 1 1;  LYS NZ CE CE - 70 1 0;  SER OG CB CB - 70 .5 .5
+    THR OG1 CB CB - 70 .5 .5;  TRP NE1 CD1 CE2 - 0 1 0;  TYR OH CZ CZ CE1 70 1 1
 """
 POLAR_FRAME = np.full((20, 14, 3), -1)
 POLAR_VALUES = np.zeros((20, 14, 4))  # Cosine and sine of that angle, and the two strengths.
@@ -40,7 +40,7 @@ for _name, *_atoms, _angle, _gives, _takes in np.reshape(_POLAR.replace(";", "")
     POLAR_FRAME[_kind, _atom] = _frame
     POLAR_VALUES[_kind, _atom] = math.cos(_turn), math.sin(_turn), float(_gives), float(_takes)
 
-HYDROGEN_BOND_DEPTH = 2.0
+HYDROGEN_BOND_DEPTH = 4.0
 DISULFIDE_DEPTH = 12.0
 KNOWN_DISULFIDE_DEPTH = 40.0
 

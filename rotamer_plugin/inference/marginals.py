@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from rotamer_plugin.inference import METHODS
 from rotamer_plugin.inference.graph import EnergyGraph
 
+TOLERANCE = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
@@ -22,7 +24,7 @@ class Marginals:
     free_energy: float
 
 
-def infer(graph: EnergyGraph, method: str = "lbp", tolerance: float = 1e-4) -> Marginals:
+def infer(graph: EnergyGraph, method: str = "lbp", tolerance: float = TOLERANCE) -> Marginals:
     """Load one of METHODS, and run it until nothing changes by a share `tolerance`."""
     name = METHODS[method]
     return getattr(import_module(f"rotamer_plugin.inference.{name}"), name)(graph, tolerance)

@@ -14,6 +14,8 @@ from rotamer_plugin.jit import inline, kernel
 # A pair energy counts as at most this far above its block's lowest, so no message is ever 0.
 ENERGY_CAP = 200.0
 UNDAMPED_SWEEPS = 20
+_DAMPED_SWEEPS = 20
+_MEMORY = 10
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -76,13 +78,45 @@ def build_network(graph: EnergyGraph, weight: Floats | None = None) -> tuple[Net
 def propagate(network: Network, tolerance: float, max_sweeps: int) -> tuple[Floats, bool]:
     """Update the messages in place, and return the beliefs and whether they converged.
 
-    Beliefs that do not converge are averaged over the second half of the sweeps.
+    Plain sweeps come first, then damped ones, then extrapolated ones. Beliefs that never converge
+    are the mean over the damped sweeps.
     """
     belief, total, cavity, fresh = np.zeros((4, len(network.node_factor)))
     stale = np.ones(len(network.offsets) - 1, np.bool_)
-    if _sweep(network, tolerance, max_sweeps, belief, total, cavity, fresh, stale):
-        return belief.copy(), True
-    return total / (max_sweeps - max_sweeps // 2), False
+
+    def sweep(count: int, damped: bool) -> bool:
+        return _sweep(network, tolerance, count, damped, belief, total, cavity, fresh, stale)
+
+    if sweep(UNDAMPED_SWEEPS, False):
+        return belief, True
+    before = network.message.copy()
+    if sweep(_DAMPED_SWEEPS, True):
+        return belief, True
+    moving = np.flatnonzero(network.message != before)
+    edge = (np.searchsorted(network.slots, moving, "right") - 1) // 2
+    results: list[Floats] = []
+    steps: list[Floats] = []
+    for _ in range(UNDAMPED_SWEEPS + _DAMPED_SWEEPS, max_sweeps, 2):
+        start = np.log(network.message[moving])
+        if sweep(2, False):
+            return belief, True
+        results = [*results[-_MEMORY:], np.log(network.message[moving])]
+        steps = [*steps[-_MEMORY:], results[-1] - start]
+        guess = np.exp(_extrapolate(np.array(results), np.array(steps)).clip(-ENERGY_CAP, 0))
+        network.message[moving], network.powered[moving] = guess, guess ** network.weight[edge]
+        stale[network.edges[edge]] = True
+    return total / _DAMPED_SWEEPS, False
+
+
+def _extrapolate(results: Floats, steps: Floats) -> Floats:
+    """Mix recent results so that the steps which led to them cancel (Anderson acceleration).
+
+    This reaches the fixed points that frustrated loops circle for ever, however much damped.
+    """
+    turns = np.diff(steps, axis=0)
+    gram = turns @ turns.T
+    gram += np.eye(len(gram)) * (1e-8 * gram.trace() + 1e-30)
+    return results[-1] - np.linalg.solve(gram, turns @ steps[-1]) @ np.diff(results, axis=0)
 
 
 @kernel
@@ -170,7 +204,8 @@ def block_strides(offsets: Ints, edges: Ints, end: int) -> tuple[int, int]:
 def _sweep(
     net: Network,
     tolerance: float,
-    max_sweeps: int,
+    count: int,
+    damped: bool,
     belief: Floats,
     total: Floats,
     cavity: Floats,
@@ -183,8 +218,8 @@ def _sweep(
     """
     offsets, slots, message, factor = net.offsets, net.slots, net.message, net.pair_factor
     nodes = len(offsets) - 1
-    for sweep in range(max_sweeps):
-        damped, quiet = sweep >= UNDAMPED_SWEEPS, True
+    for sweep in range(count):
+        quiet = True
         for visit in range(nodes):
             i = nodes - 1 - visit if sweep & 1 else visit
             if not stale[i]:
@@ -219,7 +254,7 @@ def _sweep(
                 quiet, stale[i], stale[net.edges[k, 1 - (end & 1)]] = False, damped, True
         if quiet:
             return True
-        if sweep >= max_sweeps // 2:
+        if damped:
             for r in range(len(belief)):
                 total[r] += belief[r]
     return False

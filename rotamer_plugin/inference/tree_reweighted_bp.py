@@ -9,7 +9,7 @@ from rotamer_plugin.inference.marginals import Marginals
 from rotamer_plugin.inference.messages import Floats, Ints, build_network, log_partition, propagate
 from rotamer_plugin.inference.reduce import restrict
 
-MAX_SWEEPS = 1000
+MAX_SWEEPS = 600
 MIN_FORESTS = 24
 
 
