@@ -139,6 +139,14 @@ TYPE_INDEX = {kind.name: index for index, kind in enumerate(RESIDUE_TYPES)}
 CYS, GLY, PRO = TYPE_INDEX["CYS"], TYPE_INDEX["GLY"], TYPE_INDEX["PRO"]
 PROLINE_RING_BOND = 1.473  # N-CD, angstroms
 DISULFIDE_BOND = 2.04
+# The bonds that the tree of parents leaves out.
+RING_BONDS = {
+    "HIS": [("CE1", "NE2")],
+    "PHE": [("CE2", "CZ")],
+    "PRO": [("N", "CD")],
+    "TRP": [("NE1", "CE2"), ("CZ3", "CH2")],
+    "TYR": [("CE2", "CZ")],
+}
 
 ATOM_COUNT = np.array([len(kind.atoms) for kind in RESIDUE_TYPES])  # (20,)
 CHI_COUNT = np.array([kind.n_chi for kind in RESIDUE_TYPES])  # (20,)

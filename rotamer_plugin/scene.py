@@ -1,6 +1,6 @@
 """One model as flat arrays: all that the energies know of a structure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,3 +41,20 @@ class Scene:
 
     def __len__(self) -> int:
         return len(self.types)
+
+    def crop(self, kept: NDArray[np.int64]) -> "Scene":
+        """Return only these residues, with their phi and psi as they were, and all obstacles."""
+        # The last two entries send the marks -2 and -1 to themselves.
+        renumber = np.append(np.full(len(self), -1), [-2, -1])
+        renumber[kept] = np.arange(len(kept))
+        return replace(
+            self,
+            types=self.types[kept],
+            xyz=self.xyz[kept],
+            free=self.free[kept],
+            previous=renumber[self.previous[kept]],
+            following=renumber[self.following[kept]],
+            torsions=self.torsions[kept],
+            disulfide=renumber[self.disulfide[kept]],
+            start_chi=self.start_chi[kept],
+        )
