@@ -1,11 +1,11 @@
 """The atoms of a file as columns, and what its header says, whatever the format."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # Chain, number and insertion code: how header records and users name a residue.
 Address = tuple[str, int, str]
@@ -49,16 +49,36 @@ class Atoms:
         rows = np.flatnonzero(index) if index.dtype == bool else index
         return Atoms(*(column.take(rows, axis=0) for column in columns))
 
-    def insert(self, after: NDArray[np.int64], new: "Atoms") -> "Atoms":
-        """Return these atoms with each of `new` behind the atom `after`, marked as added."""
+    def insert(
+        self,
+        after: np.ndarray,
+        like: np.ndarray,
+        name: ArrayLike,
+        element: ArrayLike,
+        xyz: ArrayLike,
+    ) -> "Atoms":
+        """Add atoms, each behind the atom `after`, and with the other fields of the atom `like`."""
         order = np.argsort(np.concatenate([np.arange(len(self)), after]), kind="stable")
-        new = replace(new, added=np.ones(len(new), bool))
-        return concatenate([self, new])[order]
+        source = np.concatenate([np.arange(len(self)), like])[order]
+        own = {"name": name, "element": element, "xyz": xyz, "added": np.ones(len(like), bool)}
+        return Atoms(
+            *(
+                np.concatenate([column, own[field]]).take(order, axis=0)
+                if field in own
+                else column.take(source)
+                for field, column in vars(self).items()
+            )
+        )
 
     @property
     def chain_or_segment(self) -> NDArray[np.str_]:
         """A segment is the chain of a file without chain ids."""
         return np.where(self.chain == "", self.segment, self.chain)
+
+    def moved_from(self, original: "Atoms") -> NDArray[np.bool_]:
+        """Mark the atoms that are new, or no longer where their document has them."""
+        x, y, z = (self.xyz != original.xyz.take(self.row, axis=0)).T
+        return x | y | z | self.added
 
     def address(self, atom: int) -> Address:
         return str(self.chain[atom]), int(self.number[atom]), str(self.icode[atom])

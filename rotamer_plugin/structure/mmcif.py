@@ -115,20 +115,17 @@ class CifDocument:
         # Atoms come sorted by model, which the rows of a file need not be.
         last_kept = kept[np.searchsorted(kept, np.arange(len(atoms)), "right") - 1]
         atoms = atoms[np.argsort(atoms.row[last_kept], kind="stable")]
-        moved = (atoms.xyz != old.xyz[atoms.row]).any(axis=1) | atoms.added
+        moved = atoms.moved_from(old)
         changed = {
             field: atoms.added * (field != "residue_name")
             | (getattr(atoms, field) != getattr(old, field)[atoms.row])
-            for field in ("name", "residue_name", "altloc", "hetero")
+            for field in ("name", "residue_name", "hetero")
         }
-        reweighted = atoms.occupancy != old.occupancy[atoms.row]
         groups = np.where(atoms.hetero, "HETATM", "ATOM")
         edits = {
             **{axis: (moved, atoms.xyz[:, k]) for k, axis in enumerate(_AXES)},
-            "occupancy": (reweighted, atoms.occupancy),
             "group_pdb": (changed["hetero"], groups),
             "type_symbol": (atoms.added, np.array(SYMBOLS)[atoms.element]),
-            "label_alt_id": (changed["altloc"], atoms.altloc),
         }
         for prefix in ("auth", "label"):
             edits[f"{prefix}_atom_id"] = changed["name"], atoms.name

@@ -1,13 +1,13 @@
 """Refusing coordinates that cannot be a molecule."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CB
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure.atoms import Atoms
 
-_SAME_PLACE = 0.2  # angstroms
+_SAME_PLACE = 0.25  # angstroms
 _CELL, _MOST_IN_CELL = 3.0, 48  # Matter has about two heavy atoms in a cube of 3 angstroms.
 
 
@@ -16,23 +16,27 @@ def check_overlaps(
 ) -> None:
     """Raise an error if the `used` atoms are piled up, or one backbone atom lies on another.
 
-    Piles are looked for first, as they would make every search for neighbours quadratic.
+    A pile would also make every search for neighbours quadratic.
     """
     points = xyz.take(used, 0)
-    cells = np.floor(points / _CELL).astype(np.int64) @ np.array([1 << 42, 1 << 21, 1])
-    ordered = np.sort(cells)
-    piled = ordered[_MOST_IN_CELL:] == ordered[: max(len(ordered) - _MOST_IN_CELL, 0)]
-    if piled.any():
-        pair = used[cells == ordered[piled.argmax()]][[0, -1]]
-        raise _error(name, atoms, pair, f"and over {_MOST_IN_CELL - 2} more ")
+    pile = _fullest_cell(points, _CELL, _MOST_IN_CELL)
+    if len(pile):
+        raise _error(name, atoms, used[pile[[0, -1]]], f"and {len(pile) - 2} more ")
     # Atoms that are there only part of the time may well share a place.
-    occupancy = atoms.occupancy[used]
-    whole = (atoms.altloc[used] == "") & ~((occupancy > 0) & (occupancy < 1))
-    backbone = np.flatnonzero(whole & (slot[used] >= 0) & (slot[used] < CB))
-    near = neighbours(points[backbone], points[backbone], _SAME_PLACE)
-    if len(near.index) > len(backbone):
-        entry = (near.query != near.index).argmax()
-        raise _error(name, atoms, used[backbone[[near.query[entry], near.index[entry]]]], "")
+    whole = (atoms.altloc == "") & ~((atoms.occupancy > 0) & (atoms.occupancy < 1))
+    backbone = used[(whole & (slot >= 0) & (slot < CB))[used]]
+    pile = _fullest_cell(xyz.take(backbone, 0), _SAME_PLACE, 1)
+    if len(pile):
+        raise _error(name, atoms, backbone[pile[:2]], "")
+
+
+def _fullest_cell(points: np.ndarray, edge: float, most: int) -> NDArray[np.int64]:
+    """Return the points of a cube that holds over `most` of them, if there is one."""
+    x, y, z = np.floor(points.T / edge).astype(np.int64)
+    cells = (x << 42) + (y << 21) + z
+    ordered = np.sort(cells)
+    crowded = np.flatnonzero(ordered[most:] == ordered[: max(len(ordered) - most, 0)])
+    return np.flatnonzero(cells == ordered[crowded[0]]) if len(crowded) else crowded
 
 
 def _error(name: str, atoms: Atoms, pair: np.ndarray, more: str) -> RotamerError:

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from rotamer_plugin.structure.pdb_fields import (
     SPACE,
     UNREADABLE,
     Grid,
+    join_rows,
+    put_field,
     read_decimals,
     read_residue_numbers,
     read_text,
@@ -48,7 +51,8 @@ class PdbDocument:
                 raise self._error(index, "is indented. PDB records must start in column 1")
         if not len(self.atom_lines):
             raise RotamerError(f"{name}: holds no atoms. Give a PDB or mmCIF file.")
-        self.grid = to_grid(self.lines[self.atom_lines])
+        records = self.lines[self.atom_lines].tolist()
+        self.grid, self.lengths = to_grid(records), np.fromiter(map(len, records), np.int64)
         self._check_last_line(text)
         self.atoms = self._read_atoms()
         self.header = read_header(others)
@@ -68,7 +72,7 @@ class PdbDocument:
         grid = self.grid
         xyz = np.stack([read_decimals(grid, start, start + 8) for start in (30, 38, 46)], axis=1)
         number, icode = read_residue_numbers(grid)
-        unreadable = np.isnan(xyz.sum(axis=1)) | (grid[:, 52] == SPACE)
+        unreadable = np.isnan(xyz @ np.ones(3)) | (grid[:, 52] == SPACE)
         for bad, problem in (
             (unreadable, "has no valid x, y and z in columns 31 to 54"),
             (number == UNREADABLE, "has no valid residue number in columns 23 to 26"),
@@ -158,10 +162,7 @@ class PdbDocument:
         last_line[owner] = attached
         place = np.where(atoms.added, 0, last_line[atoms.row])
         place = np.where(atoms.added, np.maximum.accumulate(place), self.atom_lines[atoms.row])
-        others = self.other_lines[np.not_equal(lines[self.other_lines], np.array(None))]
-        merged = np.concatenate([lines[others], self._records(atoms, grid)])
-        order = np.argsort(np.concatenate([others, place]), kind="stable")
-        return b"\n".join(merged[order].tolist()) + b"\n"
+        return self._join(atoms, grid, place, lines)
 
     def repeat(self, atoms: Atoms, count: int) -> "PdbDocument":
         """Return a document that has the models of `atoms`, `count` times over."""
@@ -180,42 +181,41 @@ class PdbDocument:
         lines += [*once.lines[(index > last) & ~border], b"END\n"]
         return PdbDocument(b"\n".join(lines), self.name)
 
-    def _records(self, atoms: Atoms, grid: Grid) -> np.ndarray:
-        """Cut each record to the length that it had, or give it back what lay past column 80."""
-        sources = self.lines[self.atom_lines]
-        lengths = np.fromiter(map(len, sources), np.int64, len(sources))[atoms.row]
-        grid *= np.arange(80, dtype=np.uint8) < np.clip(lengths, 54, 80).astype(np.uint8)[:, None]
-        records = grid.view("S80")[:, 0].astype(object)
+    def _join(self, atoms: Atoms, grid: Grid, place: np.ndarray, lines: np.ndarray) -> bytes:
+        """Merge the atoms' records, which belong at the line numbers `place`, with the others."""
+        lengths = self.lengths[atoms.row]
+        cut = np.maximum(np.minimum(lengths, 80), 54)
+        text, ends = join_rows(grid, cut).data, np.concatenate([[0], np.cumsum(cut + 1)])
+        # What is to be inserted, and at which byte: other lines, and all past column 80.
+        offsets = ends[np.searchsorted(place, self.other_lines)].tolist()
+        others = zip(offsets, lines[self.other_lines].tolist(), strict=True)
+        inserts = [(at, line + b"\n") for at, line in others if line is not None]
         for atom in np.flatnonzero(lengths > 80):
-            records[atom] += sources[atoms.row[atom]][80:]
-        return records
+            inserts.append((ends[atom + 1] - 1, self.lines[self.atom_lines[atoms.row[atom]]][80:]))
+        pieces, done = [], 0
+        for at, insert in sorted(inserts, key=itemgetter(0)):
+            pieces += text[done:at], insert
+            done = at
+        return b"".join([*pieces, text[done:]])
 
     def _edit_records(self, atoms: Atoms) -> tuple[Grid, NDArray[np.bool_]]:
-        old, grid = self.atoms, self.grid[atoms.row]
-        moved = (atoms.xyz != old.xyz[atoms.row]).any(axis=1) | atoms.added
-        field = np.empty((np.count_nonzero(moved), 24), np.uint8)
-        for axis in range(3):
-            if not write_decimals(field, 8 * axis, 8 * axis + 8, atoms.xyz[moved, axis], 3):
-                raise RotamerError(
-                    f"{self.name}: a new coordinate does not fit the columns of the PDB format. "
-                    "Write mmCIF, or move the structure towards the origin."
-                )
-        grid[moved, 30:54] = field
+        old, grid = self.atoms, self.grid.take(atoms.row, axis=0)
+        moved = atoms.moved_from(old)
+        xyz = atoms.xyz.compress(moved, axis=0).ravel()
+        field = np.empty((len(xyz), 8), np.uint8)
+        if not write_decimals(field, 0, 8, xyz, 3):
+            raise RotamerError(
+                f"{self.name}: a new coordinate does not fit the columns of the PDB format. "
+                "Write mmCIF, or move the structure towards the origin."
+            )
+        put_field(grid, np.flatnonzero(moved), 30, field.reshape(-1, 24))
 
         named = np.flatnonzero(atoms.added | (atoms.name != old.name[atoms.row]))
-        field = text_field(atoms.name[named], 4)
-        short = field[:, 3] == SPACE
-        field[short] = np.roll(field[short], 1, axis=1)
-        grid[named, 12:16] = field
-        grid[named, 16:17] = text_field(atoms.altloc[named], 1)
-        has_element = named[grid[named, 77] >= ord("A")]
-        has_element = has_element[atoms.added[has_element]]
-        grid[has_element, 76:80] = _ELEMENT_FIELDS[atoms.element[has_element]]
-
-        reweighted = np.flatnonzero(atoms.occupancy != old.occupancy[atoms.row])
-        field = np.empty((len(reweighted), 6), np.uint8)
-        write_decimals(field, 0, 6, atoms.occupancy[reweighted], 2)
-        grid[reweighted, 54:60] = field
+        words = text_field(atoms.name[named], 4).view("<u4")
+        words = np.where(words >> 24 == SPACE, words << 8 | SPACE, words)  # Start in column 14.
+        put_field(grid, named, 12, words.view(np.uint8))
+        rows = np.flatnonzero(atoms.added & (grid[:, 77] >= ord("A")))
+        put_field(grid, rows, 76, _ELEMENT_FIELDS.take(atoms.element[rows], axis=0))
 
         renamed = np.flatnonzero(atoms.residue_name != old.residue_name[atoms.row])
         if len(renamed):
@@ -234,8 +234,8 @@ class PdbDocument:
         serials = np.arange(len(atoms)) + np.searchsorted(ters, place)
         firsts = np.searchsorted(atoms.model, np.arange(atoms.model[-1] + 1))
         serials += 1 - serials[firsts][atoms.model]
-        grid[:, 5] = np.where(grid[:, 0] == ord("A"), SPACE, grid[:, 5])
-        grid[:, 6:11] = serial_field(serials)
+        grid[~atoms.hetero, 5] = SPACE  # Some programs let six-digit serials spill to the left.
+        put_field(grid, slice(None), 6, serial_field(serials))
         before = np.searchsorted(place, ters) - 1
         for line, field in zip(ters, serial_field(serials[before] + 1), strict=True):
             lines[line] = lines[line][:6] + field.tobytes() + lines[line][11:]

@@ -25,8 +25,14 @@ def read_text(grid: Grid, start: int, stop: int) -> NDArray[np.str_]:
 
 def text_field(texts: NDArray[np.str_], width: int) -> Grid:
     """Return (rows, width) characters, padded on the right."""
-    codes = texts.astype(f"U{width}").view(np.uint32).reshape(-1, width)
-    return np.maximum(codes, SPACE).astype(np.uint8)
+    codes = texts.astype(f"U{width}", copy=False).view(np.uint32).astype(np.uint8)
+    return np.maximum(codes, SPACE).reshape(-1, width)
+
+
+def put_field(grid: Grid, rows: np.ndarray | slice, start: int, field: Grid) -> None:
+    """Set columns of some rows. Copying each field as one item is several times faster."""
+    item = f"V{field.shape[1]}"
+    grid[:, start : start + field.shape[1]].view(item)[rows, 0] = field.view(item)[:, 0]
 
 
 @kernel
@@ -61,23 +67,36 @@ def write_decimals(grid: Grid, start: int, stop: int, values: np.ndarray, places
     """Right-align one number a row. Return whether they all fit."""
     scale = 10.0**places
     for row in range(len(grid)):
-        if not abs(values[row]) < 1e9:
+        if not abs(values[row]) * scale < 1e9:
             return False
-        rest = int(abs(values[row]) * scale + 0.5)
+        rest = np.uint32(abs(values[row]) * scale + 0.5)
         negative = values[row] < 0 and rest > 0
         for column in range(stop - 1, start - 1, -1):
             place = stop - 1 - column
             if places > 0 and place == places:
                 grid[row, column] = 46
             elif rest > 0 or place <= places + min(places, 1):
-                grid[row, column] = 48 + rest % 10
-                rest //= 10
+                grid[row, column] = 48 + rest % np.uint32(10)
+                rest = np.uint32(rest // np.uint32(10))
             else:
                 grid[row, column] = 45 if negative else SPACE
                 negative = False
         if rest > 0 or negative:
             return False
     return True
+
+
+@kernel
+def join_rows(grid: Grid, lengths: np.ndarray) -> NDArray[np.uint8]:
+    """Return the first characters of each row, each followed by a line feed."""
+    text, at = np.empty(grid.size + len(grid), np.uint8), 0
+    for row in range(len(grid)):
+        record, line = grid[row], text[at:]
+        for column in range(len(record)):
+            line[column] = record[column]
+        line[lengths[row]] = 10
+        at += lengths[row] + 1
+    return text[:at]
 
 
 def decode_number(text: str, width: int) -> int:

@@ -11,6 +11,7 @@ from rotamer_plugin.structure.hydrogens import follow_heavy_atoms
 from rotamer_plugin.structure.model import Model
 from rotamer_plugin.structure.names import ATOM_NAMES
 
+_UNMOVED = 1e-6  # angstroms
 _ILE, _CD1 = TYPE_INDEX["ILE"], 7
 
 
@@ -27,13 +28,13 @@ def replace_side_chains(
     """
     atoms, scene, index = model.atoms, model.scene, model.atom_index
     shift = model.shift
-    changed = ~np.isnan(xyz[:, :, 0]) & ~(np.abs(xyz - scene.xyz) @ np.ones(3) < 1e-6)
-    changed[:, :CB] = False
-    there = changed & (index >= 0)
-    moved, moved_xyz = index[there], xyz[there]
-    residue, slot = np.nonzero(changed & (index < 0))
-    kind = scene.types[residue]
-    names, elements, new_xyz = ATOM_NAMES[kind, slot], ELEMENT[kind, slot], xyz[residue, slot]
+    changed = np.abs(xyz - scene.xyz).reshape(-1, 3) @ np.ones(3) < _UNMOVED
+    changed = ~changed.reshape(-1, 14) & ~np.isnan(xyz[:, :, 0]) & (np.arange(14) >= CB)
+    there, new = (np.flatnonzero(changed & mask) for mask in (index >= 0, index < 0))
+    moved, moved_xyz = index.take(there), xyz.reshape(-1, 3).take(there, axis=0)
+    residue, slot = np.divmod(new, 14)
+    kind, new_xyz = scene.types[residue], xyz.reshape(-1, 3).take(new, axis=0)
+    names, elements = ATOM_NAMES.take(14 * kind + slot), ELEMENT.take(14 * kind + slot)
     known = index[scene.types == _ILE, _CD1]
     if (atoms.name[known[known >= 0]] == "CD").any():
         names[(kind == _ILE) & (slot == _CD1)] = "CD"
@@ -60,8 +61,7 @@ def replace_side_chains(
     new_xyz = new_xyz if shift is None else new_xyz - shift[like]
     result = replace(atoms, xyz=positions)
     if len(like):
-        new = replace(atoms[like], name=names, element=elements, xyz=new_xyz)
-        result = result.insert(after, new)
+        result = result.insert(after, like, names, elements, new_xyz)
     if keep.all():
         return result
     return result[np.insert(keep, after + 1, True)]
@@ -70,8 +70,8 @@ def replace_side_chains(
 def _nearest_given(model: Model, residue: np.ndarray, slot: np.ndarray) -> NDArray[np.int64]:
     """Return the atom whose conformer, occupancy and B a new atom takes: its first ancestor."""
     index = model.atom_index
-    if (index[residue, CB] < 0).all():
-        return index[residue, np.minimum(slot, CA)]
+    if (index[:, CB:] < 0).all() and (slot >= CB).all():
+        return index[:, CA].take(residue)
     slot = slot.copy()
     while (absent := index[residue, slot] < 0).any():
         slot[absent] = ANCESTORS[model.scene.types[residue[absent]], slot[absent], 0]

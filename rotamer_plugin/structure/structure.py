@@ -85,13 +85,8 @@ class Structure:
     ) -> "Structure":
         """Insert atoms, each behind the atom `after`, whose residue, conformer and B it takes."""
         after = np.asarray(after, np.int64)
-        new = replace(
-            self.atoms[after],
-            name=np.asarray(names, str),
-            element=np.asarray(elements, np.int64),
-            xyz=np.asarray(xyz, np.float64).reshape(-1, 3),
-        )
-        return Structure(self.document, self.atoms.insert(after, new))
+        columns = np.asarray(names, str), np.asarray(elements, int), np.reshape(xyz, (-1, 3))
+        return Structure(self.document, self.atoms.insert(after, after, *columns))
 
     def repeated(self, count: int) -> "Structure":
         """Return the structure with its models `count` times over."""
