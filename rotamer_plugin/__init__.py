@@ -7,6 +7,9 @@ __version__ = "0.1.0"
 # A public name must differ from every subpackage's name, which would shadow it once imported.
 _EXPORTS = {
     "RotamerError": "errors",
+    "export": "library.export",
+    "plot": "plots.library",
+    "score": "scoring",
     "fit": "fitting.fit",
     "Library": "library.model",
     "load_library": "library.load",
@@ -14,6 +17,8 @@ _EXPORTS = {
     "read_structure": "structure",
     "pack": "packing.pack",
     "Packed": "packing.pack",
+    "rank": "ranking.rank",
+    "Ranking": "ranking.ranking",
     "compare": "comparison",
     "Comparison": "comparison",
 }

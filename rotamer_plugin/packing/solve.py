@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CHI_COUNT
-from rotamer_plugin.energy.candidates import Candidates
+from rotamer_plugin.energy.candidates import Candidates, propose
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.inference.loopy_bp import loopy_beliefs
@@ -17,7 +17,7 @@ from rotamer_plugin.packing.settings import PackSettings
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms
 
-__all__ = ["PackSettings", "Solution", "build_graph", "sample", "solve"]
+__all__ = ["PackSettings", "Solution", "beliefs", "build_graph", "sample", "solve"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Solution:
 def solve(scene: Scene, settings: PackSettings, labels: Atoms | None = None) -> Solution:
     """Pack the free residues. A ranked file needs `labels`, which name the scene's first ones."""
     candidates, graph = build_graph(scene, settings, labels)
-    belief, converged = _beliefs(graph, settings)
+    belief, converged = beliefs(graph, settings)
     chosen, proved = most_probable(graph.offsets, belief), None
     if settings.search == "exact":
         from rotamer_plugin.inference.exact import exact_minimum
@@ -61,7 +61,7 @@ def sample(
     if settings.search == "exact":
         raise RotamerError("Exact search has one answer. Leave out --search exact or --samples.")
     candidates, graph = build_graph(scene, settings, labels)
-    belief, converged = _beliefs(graph, settings)
+    belief, converged = beliefs(graph, settings)
     return [
         _finish(scene, candidates, graph, belief, chosen, converged, None)
         for chosen in draw(graph, belief, count, settings.seed)
@@ -72,12 +72,21 @@ def build_graph(
     scene: Scene, settings: PackSettings, labels: Atoms | None = None
 ) -> tuple[Candidates, EnergyGraph]:
     """Return the candidates and graph of the chosen energy. Only that energy is loaded."""
-    from rotamer_plugin.energy.scwrl3 import scwrl3_energy
+    from rotamer_plugin.energy.scwrl3 import scwrl3_energy, scwrl3_graph
 
-    return scwrl3_energy(scene, load_library(settings.library, settings.smoothing).table())
+    table = load_library(settings.library, settings.smoothing).table()
+    if settings.ranked is None:
+        return scwrl3_energy(scene, table)
+    from rotamer_plugin.packing.ranked_candidates import ranked_candidates
+
+    if labels is None:
+        raise RotamerError(f"{settings.ranked}: a ranked file needs residues with names.")
+    candidates = ranked_candidates(settings.ranked, scene, labels, propose(scene, table))
+    return candidates, scwrl3_graph(scene, candidates)
 
 
-def _beliefs(graph: EnergyGraph, settings: PackSettings) -> tuple[NDArray[np.float64], bool]:
+def beliefs(graph: EnergyGraph, settings: PackSettings) -> tuple[NDArray[np.float64], bool]:
+    """Return the chosen method's marginals, and whether it converged."""
     if settings.inference == "lbp":
         return loopy_beliefs(graph)
     marginals = infer(graph, settings.inference)

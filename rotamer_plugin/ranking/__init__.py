@@ -1,0 +1,1 @@
+"""The protein-dependent library: each residue's own rotamers, ranked by marginal probability."""
