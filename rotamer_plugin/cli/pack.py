@@ -33,6 +33,16 @@ _PASSED_ON = (
 )
 
 
+class _HelpOrNoHydrogens(argparse.Action):
+    """SCWRL4's scripts say `-i IN -o OUT -h` to omit hydrogens, and would get only the help."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, *_: Any) -> None:  # type: ignore[override]
+        if not args.i:
+            parser.print_help()
+            parser.exit()
+        args.no_hydrogens = True
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "rotamer pack IN... -o OUT [options]"
     add = parser.add_argument
@@ -80,6 +90,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--symmetry", action="store_true", help="pack among the neighbours in the crystal")
     add("--drop-clashing-waters", action="store_true", help="remove waters that still overlap")
 
+    parser.add_argument_group("as in SCWRL4", conflict_handler="resolve").add_argument(
+        "-h",
+        action=_HelpOrNoHydrogens,
+        nargs=0,
+        dest="no_hydrogens",
+        help="after -i: write no hydrogens; otherwise the same as --help",
+    )
     add_energy_arguments(parser)
     add_search_arguments(parser)
     parser.add_argument("--samples", type=int, metavar="N", help="write N packings as models")
@@ -95,8 +112,7 @@ def run(args: argparse.Namespace) -> int:
         str(path) for path in (args.sequence, args.template, args.frame, args.ranked) if path
     ]
     pairs = plan_outputs(inputs, args.output, also_read)
-    style = "json" if args.json else "none" if args.quiet else "text"
-    job = partial(_pack_file, options, args.output, args.format, args.relax, style)
+    job = partial(_pack_file, args, options)
     stream = sys.stderr if args.output == "-" else sys.stdout
     as_list, failures = args.json and len(inputs) > 1, 0
     results = progress(run_each(job, pairs, args.jobs), "packing", len(pairs))
@@ -113,25 +129,20 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _pack_file(
-    options: dict[str, Any],
-    output: str,
-    format: str | None,
-    relax: bool,
-    style: str,
-    source: str,
-    target: str,
-) -> str:
+def _pack_file(args: argparse.Namespace, options: dict[str, Any], source: str, target: str) -> str:
+    """Pack and write one file, and return its report."""
     from rotamer_plugin.packing.pack import pack
 
     packed = pack(source, **options)
     structure = packed.structure
-    if relax:
+    if args.relax:
         import openmm_forces
 
         structure = openmm_forces.relax(structure).structure
-    make_parents(target, output)
-    structure.write(target, format)
-    if style == "json":
+    if args.no_hydrogens:
+        structure = structure.without(structure.atoms.element == 1)
+    make_parents(target, args.output)
+    structure.write(target, args.format)
+    if args.json:
         return json.dumps({"output": target, **packed.report.to_dict()})
-    return str(packed.report) if style == "text" else ""
+    return "" if args.quiet else str(packed.report)

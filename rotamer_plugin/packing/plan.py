@@ -25,7 +25,7 @@ for _slot in range(CB + 1, 14):
     _parent = ANCESTORS[:, _slot, 0]
     _DEPTH[:, _slot] = np.where(_parent >= CB, _DEPTH[np.arange(20), _parent] + 1, 0)
 # How far from CB a side chain can touch another atom, in angstroms.
-_REACH = np.maximum(1.25 * _DEPTH.max(axis=1) + 3.5, 6.0)
+_REACH = np.clip(1.25 * _DEPTH.max(axis=1) + 3.5, 6.0, 9.0)
 
 
 class Action(IntEnum):
