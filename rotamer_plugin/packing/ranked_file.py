@@ -163,14 +163,17 @@ def _records(text: str) -> Iterator[tuple[str, Any]]:
     lines = [
         (number, line.strip())
         for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        if line.strip(", \t\n") and not line.lstrip().startswith("#")
+        if line.strip(",; \t\n") and not line.lstrip().startswith("#")
     ]
     is_csv = bool(lines) and "probability" in lines[0][1].lower()
     if is_csv:
-        header, *rows = csv.reader((line for _, line in lines), skipinitialspace=True)
+        delimiter = max(",;\t", key=lines[0][1].count)
+        header, *rows = csv.reader(
+            (line for _, line in lines), delimiter=delimiter, skipinitialspace=True
+        )
         columns = [name.strip().lower() for name in header]
         if missing := [name for name in _NEEDED if name not in columns]:
-            raise ValueError(f"has no column {missing[0]} in its header, as split at commas")
+            raise ValueError(f"has no column {missing[0]} in its header")
     else:
         columns, rows = list(COLUMNS), [line.split(None, len(COLUMNS) - 1) for _, line in lines]
     for (number, _), row in zip(lines[is_csv:], rows, strict=False):
@@ -181,7 +184,7 @@ def _records(text: str) -> Iterator[tuple[str, Any]]:
 
 def _check_version(version: Any) -> None:
     if version != VERSION:
-        raise ValueError(f"has ranking format {version}, and this release reads {VERSION}")
+        raise ValueError(f"has ranking format {version!r}, and this release reads {VERSION}")
 
 
 def _number(record: Mapping[str, Any], key: str, low: float, high: float) -> float:
