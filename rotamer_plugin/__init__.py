@@ -6,6 +6,7 @@ __version__ = "0.1.0"
 
 # A public name must differ from every subpackage's name, which would shadow it once imported.
 _EXPORTS = {
+    "train": "training.run",
     "RotamerError": "errors",
     "export": "library.export",
     "plot": "plots.library",

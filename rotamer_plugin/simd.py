@@ -83,19 +83,40 @@ def below(_: Any, lanes: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """Sum float32 lanes."""
+def inverse_root(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = args[0].type, f"llvm.sqrt.v{lanes.count}f32"
+        root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.fdiv(ir.Constant(kind, [1.0] * lanes.count), builder.call(root, args))
+
+    return lanes(lanes), generate
+
+
+@intrinsic
+def clamp(_: Any, lanes: Any, low: Any, high: Any) -> Any:
+    """Limit float32 lanes to a range. NaN becomes `low`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        number = ir.FloatType()
-        reduce = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(number, [number, args[0].type]),
-            f"llvm.vector.reduce.fadd.v{lanes.count}f32",
-        )
-        return builder.call(reduce, [number(0), args[0]], fastmath=("reassoc",))
+        value = args[0]
+        for sign, limit, kind in ((">", args[1], low), ("<", args[2], high)):
+            limits = _spread(context, builder, limit, kind, lanes)
+            value = builder.select(builder.fcmp_ordered(sign, value, limits), value, limits)
+        return value
 
-    return types.float32(lanes), generate
+    return lanes(lanes, low, high), generate
+
+
+@intrinsic
+def split(_: Any, lanes: Any) -> Any:
+    """Return the whole parts of float32 lanes as int32 lanes, and the fractions."""
+    whole = Lanes(types.int32, lanes.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = builder.fptosi(args[0], context.get_value_type(whole))
+        fractions = builder.fsub(args[0], builder.sitofp(integers, args[0].type))
+        return context.make_tuple(builder, signature.return_type, [integers, fractions])
+
+    return types.Tuple([whole, lanes])(lanes), generate
 
 
 def _define(operation: Any, instruction: str) -> None:

@@ -1,0 +1,1 @@
+"""Fitting the learned energy. Only this subpackage needs torch."""
