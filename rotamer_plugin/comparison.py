@@ -77,7 +77,7 @@ class Comparison:
         """Return percentages within 40 degrees in chi1 and chi1+2, and within 20 in every chi."""
         error, rmsd = self.chi_error[rows], self.rmsd[rows]
 
-        def mean(values: np.ndarray, scale: float, digits: int) -> float | None:
+        def mean(values: Any, scale: float, digits: int) -> float | None:
             return round(scale * float(values.mean()), digits) if len(values) else None
 
         return {
@@ -204,7 +204,7 @@ def _compare_models(native: Model, model: Model | None) -> Comparison:
     error[lacking[:, None] & ~np.isnan(native_chi)] = 180.0
     return Comparison(
         file=np.full(len(types), (model or native).name),
-        label=np.array([labels.residue_label(i) for i in np.flatnonzero(scored)], str),
+        label=np.array([labels.residue_label(i) for i in np.flatnonzero(scored)], np.str_),
         types=types,
         chi_error=error,
         rmsd=np.where(lacking, np.nan, _side_chain_rmsd(types, xyz, built)),

@@ -205,7 +205,8 @@ def test_mutants_in_a_model_with_hydrogens_get_theirs(run, protonated, tmp_path)
     sites, rows = run(protonated, sequence=letters)
     topology = app.PDBFile(str(tmp_path / "out.pdb")).topology
     assert not app.ForceField("amber14-all.xml").getUnmatchedResidues(topology)
-    residues = by_residue(sites)
+    residues, deposited = by_residue(sites), by_residue(read_sites(INHIBITOR))["A4"]
+    reference_turn = dihedral(*(deposited[name] for name in ("CG", "CA", "CB", "HB2")))
     for first, second in topology.bonds():
         if (first.residue is second.residue) and "H" in (
             first.element.symbol,
@@ -218,7 +219,7 @@ def test_mutants_in_a_model_with_hydrogens_get_theirs(run, protonated, tmp_path)
         assert KDTree(hydrogens).query(hydrogens, 2)[0][:, 1].min() > 1.0
         if "HB2" in atoms and "CG" in atoms and rows[place]["reason"].startswith("mutated"):
             turn = dihedral(*(atoms[name] for name in ("CG", "CA", "CB", "HB2")))
-            assert turn == pytest.approx(-120, abs=10)
+            assert turn == pytest.approx(reference_turn, abs=10)
 
 
 @pytest.mark.parametrize("name", ["out.pdb", "out.cif"])

@@ -36,7 +36,7 @@ _PASSED_ON = (
 class _HelpOrNoHydrogens(argparse.Action):
     """SCWRL4's scripts say `-i IN -o OUT -h` to omit hydrogens, and would get only the help."""
 
-    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, *_: Any) -> None:
         if not args.i:
             parser.print_help()
             parser.exit()

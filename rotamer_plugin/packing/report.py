@@ -84,7 +84,7 @@ class ModelReport:
             "clashes": len(self._clashes.first),
         }
 
-    def _label(self, residue: int) -> str:
+    def _label(self, residue: int | np.integer) -> str:
         return self.model.atoms.residue_label(self.model.residues.first[residue])
 
     def _detail(self, index: int) -> str:
@@ -200,7 +200,7 @@ class ModelReport:
             if count:
                 lines.append(f"{title}: {', '.join(items[:_LISTED])}{more}")
 
-        for action in map(Action, np.flatnonzero(np.bincount(actions))):
+        for action in map(Action, np.unique(actions).tolist()):
             rows = np.flatnonzero(actions == action)
             title = f"{'packed' if action < Action.BONDED else 'held'}, {_REASONS[action]}"
             if action >= Action.NOT_SELECTED:

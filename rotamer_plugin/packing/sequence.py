@@ -29,7 +29,7 @@ def read_sequence(source: str | os.PathLike[str]) -> str:
 def thread_sequence(model: Model, sequence: str) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Return for each of the r residues its new type or UNCHANGED, and whether it is to be kept."""
     atoms, residues = model.atoms, model.residues
-    has_backbone = (residues.atom_index[:, :3] >= 0).all(axis=1)
+    has_backbone = residues.atom_index[:, :3].min(axis=1) >= 0
     rows = np.flatnonzero(model.is_amino_acid & (has_backbone | (residues.kind >= 0)))
     sizes = [len(chain) for chain in split_chains(atoms[residues.first[rows]]).values()]
     if set(sizes) == {len(sequence)}:

@@ -80,10 +80,10 @@ class Atoms:
         x, y, z = (self.xyz != original.xyz.take(self.row, axis=0)).T
         return x | y | z | self.added
 
-    def address(self, atom: int) -> Address:
+    def address(self, atom: int | np.integer) -> Address:
         return str(self.chain[atom]), int(self.number[atom]), str(self.icode[atom])
 
-    def residue_label(self, atom: int) -> str:
+    def residue_label(self, atom: int | np.integer) -> str:
         """Name an atom's residue for a message, such as `SER B:82A`."""
         chain = self.chain[atom] or self.segment[atom]
         return f"{self.residue_name[atom]} {chain}:{self.number[atom]}{self.icode[atom]}"

@@ -86,8 +86,8 @@ def find_ties(model: "Model") -> NDArray[np.int64]:
     if not present.any():
         return tie
     reactive = present & (ELEMENT[scene.types] != 6)
-    for name, slot in _ACYL_CARBONS.items():
-        reactive[:, slot] |= present[:, slot] & (scene.types == TYPE_INDEX[name])
+    for name, carbon in _ACYL_CARBONS.items():
+        reactive[:, carbon] |= present[:, carbon] & (scene.types == TYPE_INDEX[name])
     residue, slot = np.nonzero(reactive)
     own = model.atom_index[residue, slot]
 

@@ -15,7 +15,7 @@ _RADIUS[[7, 8, 9, 15, 16]] = 1.55, 1.52, 1.47, 1.8, 1.8
 _LIMIT = _RADIUS[:, None] + _RADIUS - OVERLAP
 _LIMIT[7:9, 7:9] = 2.3  # A hydrogen bond is shorter than the sum of the radii.
 _LIMIT[:, IS_METAL] = 2.3
-_LIMIT[np.ix_([7, 8, 16], IS_METAL)] = 1.8
+_LIMIT[np.array([[7], [8], [16]]), IS_METAL] = 1.8
 _PROLINE_CD = 6
 
 

@@ -1,5 +1,8 @@
 """Between our documents and the objects of gemmi and OpenMM, and so between the two formats."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,17 +21,25 @@ _LAST_HYBRID_36 = 1_223_055  # ZZZZ
 Document = PdbDocument | CifDocument
 
 
-def to_gemmi(document: Document, atoms: Atoms) -> gemmi.Structure:
+@contextmanager
+def _converting(name: str) -> Iterator[None]:
+    """Report whatever gemmi cannot take, such as a broken header record or an odd name."""
     try:
+        yield
+    except RotamerError:
+        raise
+    except (RuntimeError, ValueError, IndexError, TypeError) as error:
+        raise RotamerError(
+            f"{name}: cannot be converted ({str(error).partition(chr(10))[0]}). "
+            "Mend its header and names, or write it in its own format."
+        ) from error
+
+
+def to_gemmi(document: Document, atoms: Atoms) -> gemmi.Structure:
+    with _converting(document.name):
         if isinstance(document, CifDocument):
             return gemmi.make_structure_from_block(document.edit(atoms)[1])
         return _from_pdb(PdbDocument(document.render(atoms), document.name))
-    except RotamerError:
-        raise
-    except (RuntimeError, ValueError) as error:
-        raise RotamerError(
-            f"{document.name}: cannot be converted ({error}). Write it in its own format."
-        ) from error
 
 
 def _from_pdb(document: PdbDocument) -> gemmi.Structure:
@@ -54,8 +65,17 @@ def _from_pdb(document: PdbDocument) -> gemmi.Structure:
             atom.element = gemmi.Element("D")
         if charges[row][1:] in ("+", "-") and charges[row][0].isdecimal():
             atom.charge = int(charges[row][::-1])
+    # Preparation programs rename residues, such as CYS to CYX, and leave the header as it was.
+    names = {
+        atoms.address(row): atoms.residue_name[row] for row in np.flatnonzero(atoms.name == "CA")
+    }
+    for end in (end for bond in structure.connections for end in (bond.partner1, bond.partner2)):
+        address = end.chain_name, end.res_id.seqid.num or 0, end.res_id.seqid.icode.strip()
+        end.res_id.name = names.get(address, end.res_id.name)
     structure.setup_entities()
     structure.assign_label_seq_id()
+    for number, entity in enumerate(structure.entities, 1):
+        entity.name = str(number)
     return structure
 
 
@@ -97,7 +117,10 @@ def _make_residue(atoms: Atoms, row: int) -> gemmi.Residue:
 def change_format(document: Document, atoms: Atoms) -> bytes:
     """Return PDB text as mmCIF, or mmCIF as PDB."""
     if isinstance(document, PdbDocument):
-        return _as_cif(to_gemmi(document, atoms))
+        with _converting(document.name):
+            text = _as_cif(to_gemmi(document, atoms))
+            gemmi.cif.read_string(text)  # gemmi does not quote every name that needs it.
+            return text
     limits = [("chain id", atoms.chain, 1), ("residue name", atoms.residue_name, 3)]
     limits += [("atom name", atoms.name, 4), ("conformer id", atoms.altloc, 1)]
     misfits = [
@@ -112,13 +135,14 @@ def change_format(document: Document, atoms: Atoms) -> bytes:
         raise RotamerError(
             f"{document.name}: {misfits[0]} does not fit the PDB format. Write mmCIF (.cif)."
         )
-    structure = to_gemmi(document, atoms)
-    structure.setup_entities()
-    return structure.make_pdb_string().encode()
+    with _converting(document.name):
+        structure = to_gemmi(document, atoms)
+        structure.setup_entities()
+        return structure.make_pdb_string().encode()
 
 
 def _as_cif(structure: gemmi.Structure) -> bytes:
-    structure.name = structure.info["_entry.id"] if "_entry.id" in structure.info else "model"  # noqa: SIM401
+    structure.name = re.sub(r"\W", "", dict(structure.info).get("_entry.id", "")) or "model"
     groups = gemmi.MmcifOutputGroups(True)
     groups.auth_all = True
     return format_cif(structure.make_mmcif_document(groups))
@@ -126,10 +150,11 @@ def _as_cif(structure: gemmi.Structure) -> bytes:
 
 def from_gemmi(source: gemmi.Structure, name: str) -> tuple[CifDocument, Atoms]:
     """Return a document, and its atoms at the object's full precision."""
-    structure = source.clone()
-    structure.setup_entities()
-    structure.assign_label_seq_id()
-    document = CifDocument(_as_cif(structure), name)
+    with _converting(name):
+        structure = source.clone()
+        structure.setup_entities()
+        structure.assign_label_seq_id()
+        document = CifDocument(_as_cif(structure), name)
     xyz = [site.atom.pos.tolist() for model in structure for site in model.all()]
     return document, replace(document.atoms, xyz=np.array(xyz))
 

@@ -1,28 +1,32 @@
 """Hydrogens of rebuilt side chains: they follow their heavy atoms, and new atoms get their own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import ANCESTORS, CA, CB, CYS, PRO, RESIDUE_TYPES, TYPE_INDEX, C, N
+from rotamer_plugin.chemistry import (
+    ANCESTORS,
+    CA,
+    CB,
+    CYS,
+    PRO,
+    RESIDUE_TYPES,
+    RING_BONDS,
+    TYPE_INDEX,
+    C,
+    N,
+)
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure.model import Model
 
 _LONGEST_BOND = 1.5  # To sulfur it is 1.34 angstroms.
 _LENGTH = {"C": 1.09, "N": 1.01, "O": 0.96, "S": 1.34}
 _PREVIOUS_C = 14  # A slot past the residue's own.
-_RING_BONDS = {
-    "HIS": "CE1-NE2",
-    "PHE": "CE2-CZ",
-    "PRO": "CD-N",
-    "TRP": "NE1-CE2 CZ3-CH2",
-    "TYR": "CE2-CZ",
-}
-# Flat atoms, and those without a hydrogen at pH 7, among all past CB.
 _FLAT = {"ARG": "NE CZ NH1 NH2", "ASN": "CG ND2", "ASP": "CG", "GLN": "CD NE2", "GLU": "CD"}
 _AROMATIC = ("HIS", "PHE", "TRP", "TYR")
-_BARE = ("O", "C", "OD1", "OD2", "OE1", "OE2", "SD")
+_BARE = ("O", "C", "OD1", "OD2", "OE1", "OE2", "SD")  # No hydrogen at pH 7.
 
 
 class _Site(NamedTuple):
@@ -38,9 +42,8 @@ def _bonded_slots() -> NDArray[np.int64]:
     for index, kind in enumerate(RESIDUE_TYPES):
         pairs = [(CA, N), (CA, C)] + ([] if index == PRO else [(N, _PREVIOUS_C)])
         pairs += [(atom, ANCESTORS[index, atom, 0]) for atom in range(CB, len(kind.atoms))]
-        for bond in _RING_BONDS.get(kind.name, "").split():
-            one, other = map(kind.atoms.index, bond.split("-"))
-            pairs.append((one, other))
+        rings = RING_BONDS.get(kind.name, [])
+        pairs += [(kind.atoms.index(one), kind.atoms.index(other)) for one, other in rings]
         for atom in range(len(kind.atoms)):
             bonded = [sum(pair) - atom for pair in pairs if atom in pair]
             table[index, atom, : len(bonded)] = bonded
@@ -61,15 +64,16 @@ def _sites(kind: int, slot: int) -> list[_Site]:
     degree, stem, length = (_BONDED[kind, slot] >= 0).sum(), "H" + atom[1:], _LENGTH[atom[0]]
     count = 1 if atom[0] in "OS" else (3 if flat else 4) - degree
     # The name's last digit, the angle from the frame's axis, and the turn about that axis.
+    angles: Sequence[tuple[str, float, float]]
     if degree > 1:
-        angles = [[], [("", 0, 0)], [("2", 54, 90), ("3", 54, -90)]][count]
+        angles = [[], [("", 0, 0)], [("2", 54, -90), ("3", 54, 90)]][count]
     elif flat:
         turns = (0, 180) if residue.name == "ARG" else (180, 0)
         angles = [("1", 60, turns[0]), ("2", 60, turns[1])]
     elif count == 1:
         angles = [("", 84 if atom[0] == "S" else 71, 180)]
     else:
-        angles = [("1", 70.5, 180), ("2", 70.5, -60), ("3", 70.5, 60)]
+        angles = [("1", 70.5, 180), ("2", 70.5, 60), ("3", 70.5, -60)]
     sites = []
     for digit, *degrees in angles:
         tilt, turn = np.radians(degrees)

@@ -1,6 +1,8 @@
 """mmCIF text. Writing changes only the rows of atoms that changed, and keeps every other table."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from gemmi import cif
@@ -23,22 +25,29 @@ class CifDocument:
 
     def __init__(self, text: bytes, name: str) -> None:
         self.name, self.text = name, text
-        _, block = self.parse()
-        try:
+        with self._checked():
+            _, block = self.parse()
             self.atoms = self._read_atoms(block)
             self.header = read_header(block)
-        except UnicodeDecodeError as error:
-            raise RotamerError(f"{name}: is not UTF-8 text. Save it as UTF-8.") from error
 
-    def parse(self) -> tuple[cif.Document, cif.Block]:
-        """Return a fresh document, and its block that holds the atoms."""
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        """gemmi finds some faults only when a table or a value is asked for."""
         try:
-            document = cif.read_string(self.text)
+            yield
+        except RotamerError:
+            raise
+        except UnicodeDecodeError as error:
+            raise RotamerError(f"{self.name}: is not UTF-8 text. Save it as UTF-8.") from error
         except (ValueError, RuntimeError) as error:
             problem = re.sub(r"^(data|string):", "line ", str(error))
             raise RotamerError(
                 f"{self.name}: is not valid mmCIF ({problem}). Mend it; the file may be truncated."
             ) from error
+
+    def parse(self) -> tuple[cif.Document, cif.Block]:
+        """Return a fresh document, and its block that holds the atoms."""
+        document = cif.read_string(self.text)
         for block in document:
             if len(block.find_values("_atom_site.Cartn_x")):
                 return document, block
@@ -167,10 +176,8 @@ class CifDocument:
         return CifDocument(format_cif(document), self.name)
 
     def render(self, atoms: Atoms) -> bytes:
-        try:
+        with self._checked():
             return format_cif(self.edit(atoms)[0])
-        except UnicodeDecodeError as error:
-            raise RotamerError(f"{self.name}: is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def format_cif(document: cif.Document) -> bytes:
@@ -188,7 +195,7 @@ def _format(values: np.ndarray) -> list[str]:
 
 def _keep_ellipsoids(block: cif.Block, new_ids: dict[str, str]) -> None:
     """Keep the anisotropic B-factors of the atoms that have not moved, under their new ids."""
-    ids = [new_ids.get(old) for old in block.find_values("_atom_site_anisotrop.id")]
+    ids = [new_ids.get(old, "") for old in block.find_values("_atom_site_anisotrop.id")]
     if not ids:
         return
     table = block.find_mmcif_category("_atom_site_anisotrop.")

@@ -192,7 +192,8 @@ class PdbDocument:
         inserts = [(at, line + b"\n") for at, line in others if line is not None]
         for atom in np.flatnonzero(lengths > 80):
             inserts.append((ends[atom + 1] - 1, self.lines[self.atom_lines[atoms.row[atom]]][80:]))
-        pieces, done = [], 0
+        pieces: list[bytes | memoryview] = []
+        done = 0
         for at, insert in sorted(inserts, key=itemgetter(0)):
             pieces += text[done:at], insert
             done = at
