@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rotamer_plugin.chemistry import RESIDUE_TYPES, TYPE_INDEX, ResidueType
+from rotamer_plugin.chemistry import PRO, RESIDUE_TYPES, TYPE_INDEX, ResidueType
+from rotamer_plugin.scene import Scene
 
 CHI_NODES = 36  # A density of the non-rotameric chi is kept at this many angles.
 # Cis and trans Pro, disulfide and free Cys, and the types that pool them.
@@ -17,6 +18,12 @@ SUBTYPES = {"CPR": "PRO", "TPR": "PRO", "CYD": "CYS", "CYH": "CYS"}
 def turned(degrees: ArrayLike, period: float = 360.0) -> np.ndarray:
     """Bring degrees into [-period / 2, period / 2). Unlike `geometry.wrap`, it needs no numba."""
     return np.add(degrees, period / 2) % period - period / 2
+
+
+def in_subtype(scene: Scene) -> NDArray[np.bool_]:
+    """Return (n,): whether each residue is a cis Pro (CPR) or a Cys in a disulfide (CYD)."""
+    cis = np.abs(scene.torsions[:, 2]) < np.pi / 2
+    return np.where(scene.types == PRO, cis, scene.disulfide >= 0)
 
 
 @dataclass(frozen=True)

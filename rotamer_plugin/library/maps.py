@@ -31,7 +31,7 @@ class Bins(NamedTuple):
     sigma: np.ndarray
 
 
-class _Splines(NamedTuple):
+class Splines(NamedTuple):
     """The maps' spline coefficients, (37, 37, R, m). Index 36 averages over an undefined angle."""
 
     log_probability: np.ndarray
@@ -85,7 +85,7 @@ class RotamerMaps:
         return (0.99 * count / count.sum() + 0.01 * spread / spread.sum()).astype(np.float32)
 
     @cached_property
-    def _splines(self) -> _Splines:
+    def splines(self) -> Splines:
         weight = (self.backbone_density[..., None] * self.probability.astype(np.float64))[..., None]
         total = _with_sums(weight)
         mean = _with_sums(weight * self.mean) / total
@@ -97,7 +97,9 @@ class RotamerMaps:
             np.log(_with_sums(weight * square) / total - mean**2) / 2,
             np.log(_with_sums(weight * density) / total),
         )
-        return _Splines(*map(_coefficients, maps))
+        return Splines(*map(_coefficients, maps))
+
+    _splines = property(lambda self: self.splines)
 
     def probabilities(
         self,
@@ -107,7 +109,7 @@ class RotamerMaps:
         derivative: str | None = None,
     ) -> np.ndarray:
         """Return P(r | phi, psi), as (..., R) or (...)."""
-        table = self._splines.log_probability
+        table = self.splines.log_probability
 
         def evaluate(phi: np.ndarray, psi: np.ndarray, *row: np.ndarray) -> np.ndarray:
             p = normalised(np.exp(_read(table, phi, psi, 0)))
@@ -127,7 +129,7 @@ class RotamerMaps:
     ) -> np.ndarray:
         """Return the means of the rotameric chi, as (..., R, k) or (..., k)."""
         queries = self._queries(rotamer, phi, psi)
-        return _in_chunks(lambda *query: _read(self._splines.mean, *query, derivative), *queries)
+        return _in_chunks(lambda *query: _read(self.splines.mean, *query, derivative), *queries)
 
     def widths(
         self,
@@ -137,7 +139,7 @@ class RotamerMaps:
         derivative: str | None = None,
     ) -> np.ndarray:
         """Return the standard deviations of the rotameric chi, as (..., R, k) or (..., k)."""
-        table = self._splines.log_sigma
+        table = self.splines.log_sigma
 
         def evaluate(phi: np.ndarray, psi: np.ndarray, row: np.ndarray) -> np.ndarray:
             sigma = np.exp(_read(table, phi, psi, row))
@@ -159,7 +161,7 @@ class RotamerMaps:
         """
         if self.chi_density is None:
             raise RotamerError(f"{self.kind.name} has no non-rotameric chi. Use means and widths.")
-        table, step = self._splines.log_chi_density, self.kind.period / CHI_NODES
+        table, step = self.splines.log_chi_density, self.kind.period / CHI_NODES
         halves = upsampler(2)
 
         def evaluate(phi: np.ndarray, psi: np.ndarray, chi: np.ndarray, row: np.ndarray) -> object:
@@ -181,6 +183,16 @@ class RotamerMaps:
             return rho
 
         return _in_chunks(evaluate, *self._queries(rotamer, phi, psi, chi))
+
+    def chi_shares(
+        self, phi: ArrayLike, psi: ArrayLike, rotamer: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Return the non-rotameric chi's shares at `kind.chi_nodes`, as (..., R, 36) or (..., 36).
+
+        A kind with no such chi has one share of 1.
+        """
+        table, queries = self.splines.log_chi_density, self._queries(rotamer, phi, psi)
+        return _in_chunks(lambda *query: normalised(np.exp(_read(table, *query))), *queries)
 
     def log_density(
         self, phi: ArrayLike, psi: ArrayLike, chi: ArrayLike, rotamer: ArrayLike | None = None
@@ -227,7 +239,7 @@ class RotamerMaps:
             kappa = np.radians(self.widths(phi, psi, row)) ** -2
             chi = self.means(phi, psi, row) + np.degrees(random.vonmises(0, kappa))
             if self.chi_density is not None:
-                logs = _read(self._splines.log_chi_density, phi, psi, row)
+                logs = _read(self.splines.log_chi_density, phi, psi, row)
                 point = choose(np.exp(logs @ upsampler(_FINE))) + random.random(len(row)) - 0.5
                 last = self.kind.chi_nodes[0] + point * self.kind.period / (CHI_NODES * _FINE)
                 chi = np.column_stack([chi, last])

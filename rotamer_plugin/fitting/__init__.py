@@ -1,0 +1,1 @@
+"""Fitting a library: structures, then filtered observations, then maps."""
