@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache
@@ -10,11 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from rotamer_plugin\.([\w.]+) import", re.MULTILINE)
 # All of fastmath but the promises of no NaN and no inf: NaN marks what is absent.
 _FASTMATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+class _Notice(event.Listener):
+    """Say why the first run is slow. Loading from the cache is not a compile event."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith(_PACKAGE.name):
+            self.given = True
+            kept = "Later runs reuse them" if _cache_root() else "Set XDG_CACHE_HOME to keep them"
+            print(f"rotamer: compiling kernels, for up to a minute. {kept}.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 @cache

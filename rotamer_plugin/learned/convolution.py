@@ -2,7 +2,7 @@
 
 Both kernels take the same arguments, the adjoint after the gradients of the two results.
 
-filters : (kinds, KNOTS, 2, CHANNELS) A plain filter, and one scaled by how the atom faces the probe.
+filters : (kinds, KNOTS, 2, CHANNELS) A plain filter, and one scaled by how the atom is facing.
 vectors : (sources, CHANNELS) What each residue or candidate has to say.
 probes : (q, 12 or 24) As from `backbone_probes` or `candidate_probes`.
 around : (m, 3) The own, previous and following residue of each run of q / m probes.

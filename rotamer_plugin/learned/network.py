@@ -28,7 +28,7 @@ from rotamer_plugin.neighbours import Grid
 from rotamer_plugin.scene import Scene
 
 BIN_DEGREES = 60  # Candidates turn to their best chi, so wide bins lose nothing.
-# Entering each round, a residue keeps this share of its best belief, and at most so many candidates.
+# A candidate enters a round if it has this share of the best one's belief, up to so many.
 KEEP = ((0.006, 20), (0.015, 10), (0.025, 6), (0.03, 5))
 SWEEPS = 3
 ATOM_CUTOFF, RESIDUE_CUTOFF = 7.0, 13.0

@@ -42,7 +42,7 @@ def sweep(
     messages: np.ndarray,
     beliefs: np.ndarray,
 ) -> tuple[np.ndarray]:
-    """Return (m,) log beliefs. After the first sweep a message is averaged, in logs, with its last."""
+    """Return (m,) log beliefs. From the second sweep on, messages are damped by half, in logs."""
     prior = np.empty(len(self_energy))
     for i in range(len(states) - 1):
         lowest = np.inf

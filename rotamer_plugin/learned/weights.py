@@ -1,6 +1,7 @@
 """The file of learned weights, which belong to one library."""
 
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +17,7 @@ from rotamer_plugin.library import load_library
 from rotamer_plugin.library.table import RotamerTable
 
 KIND, VERSION = "weights", 1
+_LAYOUT = 0xC26FD500  # Checksum of the names and shapes of this version's arrays.
 SHIPPED = DATA / "weights.npz"
 
 
@@ -27,7 +29,7 @@ def log_odds(p: np.ndarray) -> np.ndarray:
 class Weights:
     """arrays : The network's weights by name.
     table : The shipped library, as the network reads it.
-    calibration : Slope and intercept from the log odds of the mixture's mass to those of being right.
+    calibration : Slope and intercept from the mixture's log odds to those of being right.
     """
 
     arrays: Mapping[str, NDArray[np.float32]]
@@ -68,5 +70,10 @@ def _read(path: str, _changed: int) -> Weights:
             f"{path}: was trained with another library than this release's. "
             "Train it again, or use --energy scwrl3."
         )
-    arrays = {name: array.astype(np.float32) for name, array in stored.items()}
+    arrays = {name: array.astype(np.float32, order="C") for name, array in stored.items()}
+    # Kernels trust these shapes, so a file must have exactly those that training writes.
+    layout = repr(sorted((name, array.shape) for name, array in arrays.items()))
+    sound = path == str(SHIPPED) or all(np.isfinite(array).all() for array in arrays.values())
+    if not sound or zlib.crc32(layout.encode()) != _LAYOUT or "calibration" not in header:
+        raise RotamerError(f"{path}: is damaged. Train it again, or use the shipped weights.")
     return Weights(arrays, library.table(BIN_DEGREES), tuple(header["calibration"]))

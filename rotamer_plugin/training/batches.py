@@ -21,7 +21,7 @@ LARGEST_PIECE, SMALLEST_PIECE, SHELL = 450, 120, 8.5  # residues, residues, angs
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """A scene to pack, with the crystal's chi (n, 4) and bend (n, 3), and each one's weight (n,)."""
+    """A scene to pack, with the crystal's chi (n, 4) and bend (n, 3), and their weight (n,)."""
 
     scene: Scene
     chi: NDArray[np.float64]

@@ -1,4 +1,4 @@
-"""Packing structures that training has not seen, to follow its progress and calibrate confidence."""
+"""Packing structures that training has not seen, to follow it and to calibrate confidence."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -123,7 +123,7 @@ def derive_weights(parameters: dict[str, Tensor]) -> dict[str, Tensor]:
     mutual = torch.zeros(KIND_COUNT, KIND_COUNT, 1)
     mutual[SIDE_CHAIN_KINDS, SIDE_CHAIN_KINDS] = 0.5
     for name in _ROUNDS:
-        table = torch.einsum("ar,bs,rsk->abk", kinds, kinds, parameters[f"{name}:contact core"])
+        table = torch.tensordot(kinds, kinds @ parameters[f"{name}:contact core"], 1)
         table = 0.1 * (table + parameters[f"{name}:contact pairs"]) @ _CONTACT_BLUR + _WALL
         weights[f"{name} contacts"] = torch.lerp(table, table.swapaxes(0, 1), mutual).reshape(-1)
     return weights
