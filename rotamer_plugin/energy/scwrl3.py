@@ -4,6 +4,7 @@ Disulfides are added. Two residues are joined wherever any of their candidates i
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,7 @@ from rotamer_plugin.vectors import along, dot, minus, point, row, unit
 
 KT = 0.6  # kcal/mol
 LIBRARY_WEIGHT = 3.0  # kcal/mol
+_BATCH = 128  # Residues. Each has thousands of near pairs of atoms.
 Ints = NDArray[np.int64]
 
 
@@ -49,13 +51,20 @@ def scwrl3_graph(scene: Scene, candidates: Candidates) -> EnergyGraph:
     owner, size = atoms.residue[common:], len(scene)
     group = np.concatenate([np.full(common, size), owner])
     grid = Grid(atoms.xyz, CUTOFF, group)
-    near, index = grid.search(atoms.xyz[common:], np.stack([0 * owner, owner + 1], axis=1))
-    context = (scene.types, scene.disulfide, candidates.xyz)
-    energy = _score_pairs(atoms, *context, common, near, index, grid.order)
     best = np.maximum.reduceat(log_prior, offsets[:-1])[candidates.residue]
-    own = LIBRARY_WEIGHT / KT * (best - log_prior)
-    pairs = _sum_by_state(atoms.state, atoms.residue, offsets, common, near, index, energy, own)
-    return EnergyGraph(offsets, own, *pairs)
+    own, context = LIBRARY_WEIGHT / KT * (best - log_prior), (scene.types, scene.disulfide)
+    bounds, parts = common + np.searchsorted(owner, np.arange(0, size + _BATCH, _BATCH)), []
+    for start, stop in pairwise(bounds.tolist()):
+        after = atoms.residue[start:stop] + 1
+        near, index = grid.search(atoms.xyz[start:stop], np.stack([0 * after, after], axis=1))
+        energy = _score_pairs(atoms, *context, candidates.xyz, start, near, index, grid.order)
+        parts.append(
+            _sum_by_state(atoms.state, atoms.residue, offsets, start, near, index, energy, own)
+        )
+    del atoms, grid  # Joining the parts needs room for a second copy.
+    edges, ends, blocks = zip(*parts, strict=True)
+    pair_offsets = np.cumsum(np.concatenate([[0], *map(np.diff, ends)]))
+    return EnergyGraph(offsets, own, np.concatenate(edges), pair_offsets, np.concatenate(blocks))
 
 
 def _list_atoms(scene: Scene, candidates: Candidates) -> tuple[Atoms, int]:
@@ -121,23 +130,25 @@ def _score_pairs(
     types: Ints,
     partner: Ints,
     xyz: np.ndarray,
-    common: int,
+    start: int,
     near: Ints,
     index: np.ndarray,
     order: np.ndarray,
 ) -> np.ndarray:
-    """Return the energy in kT of each pair of near atoms. `index` becomes an index of atoms."""
+    """Score the atoms from `start` on against those near, in kT. `index` is put through `order`."""
     energy = np.zeros(len(index))
-    for a in range(common, len(atoms.xyz)):
+    for a in range(start, start + len(near) - 1):
         i, state, here = atoms.residue[a], atoms.state[a], row(atoms.xyz, a)
         is_polar = atoms.polar[a, 2] + atoms.polar[a, 3] > 0
         # Through its ring, Pro CG is within three bonds of the C before, and CD of its CA and O.
         ring_reach = 0.0 if types[i] != PRO else 1.7 if atoms.slot[a] == CB + 1 else 2.65
-        for pair in range(near[a - common], near[a - common + 1]):
+        for pair in range(near[a - start], near[a - start + 1]):
             b = index[pair] = order[index[pair]]
             j, there = atoms.residue[b], row(atoms.xyz, b)
             if j == i or (
-                ring_reach and b < common and distance(point(xyz, state, N), there) < ring_reach
+                ring_reach
+                and atoms.state[b] < 0
+                and distance(point(xyz, state, N), there) < ring_reach
             ):
                 continue
             apart = distance(here, there)
@@ -157,7 +168,7 @@ def _sum_by_state(
     state: Ints,
     residue: Ints,
     offsets: Ints,
-    common: int,
+    start: int,
     near: Ints,
     index: np.ndarray,
     energy: np.ndarray,
@@ -171,11 +182,11 @@ def _sum_by_state(
         count, cells = 0, 0
         for j in range(len(met_by)):
             met_by[j] = -1
-        for a in range(common, len(state)):
+        for a in range(start, start + len(near) - 1):
             i = residue[a]
-            for pair in range(near[a - common], near[a - common + 1]):
+            for pair in range(near[a - start], near[a - start + 1]):
                 b = index[pair]
-                if energy[pair] == 0 or b < common:
+                if energy[pair] == 0 or state[b] < 0:
                     own[state[a]] += fill * energy[pair]
                     continue
                 j = residue[b]

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from rotamer_plugin.inference.components import connected_edges
 from rotamer_plugin.inference.dead_ends import goldstein, tighten
 from rotamer_plugin.inference.elimination import decompose, eliminate
 from rotamer_plugin.inference.graph import EnergyGraph
@@ -62,16 +61,9 @@ def _flags(graph: EnergyGraph, assignment: Ints) -> Flags:
 
 def _parts(graph: EnergyGraph) -> Iterator[tuple[Ints, EnergyGraph, Ints]]:
     """Yield the nodes, graph and old states of each connected part with an edge, smallest first."""
-    size = len(graph.offsets) - 1
-    joined = coo_array((np.ones(len(graph.edges)), tuple(graph.edges.T)), shape=(size, size))
-    count, label = connected_components(joined, directed=False)
-    nodes, edges = (
-        np.split(np.argsort(of, kind="stable"), np.bincount(of, minlength=count).cumsum()[:-1])
-        for of in (label, label[graph.edges[:, 0]])
-    )
-    for part in sorted(range(count), key=lambda part: len(edges[part])):
-        if len(edges[part]):
-            yield nodes[part], *subgraph(graph, nodes[part], edges[part])
+    for edges in sorted(connected_edges(len(graph.offsets) - 1, graph.edges), key=len):
+        nodes = np.unique(graph.edges[edges])
+        yield nodes, *subgraph(graph, nodes, edges)
 
 
 class _Search:
@@ -95,7 +87,7 @@ class _Search:
         for part in parts:
             nodes, smaller, states = part
             if self._must_stop(depth):
-                found = most_probable(smaller.offsets, hint[states] * 1.0)
+                found = most_probable(smaller.offsets, hint[states])
             elif bags := decompose(smaller, MAX_CELLS):
                 found = eliminate(smaller, bags)
             else:
@@ -108,7 +100,7 @@ class _Search:
 
     def _branch(self, graph: EnergyGraph, hint: Flags, target: float, depth: int) -> Ints:
         graph, bound = tighten(graph)
-        starts = (most_probable(graph.offsets, score) for score in (hint * 1.0, -bound))
+        starts = (most_probable(graph.offsets, score) for score in (hint, -bound))
         best = _lower(graph, *(descend(graph, start) for start in starts))
         alive = bound < min(target, _energy(graph, best)) - GAP
         choices = [alive]

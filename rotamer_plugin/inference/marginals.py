@@ -35,7 +35,7 @@ def state_nodes(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
-def most_probable(offsets: NDArray[np.int64], belief: NDArray[np.float64]) -> NDArray[np.int64]:
+def most_probable(offsets: NDArray[np.int64], belief: np.ndarray) -> NDArray[np.int64]:
     """Return (n,) the first state of highest belief in each node, as an index into all states."""
     is_best = belief == np.maximum.reduceat(belief, offsets[:-1])[state_nodes(offsets)]
     best = np.flatnonzero(is_best)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rotamer_plugin.inference.components import connected_edges
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.jit import inline, kernel
 
@@ -94,6 +95,8 @@ def propagate(network: Network, tolerance: float, max_sweeps: int) -> tuple[Floa
         return belief, True
     moving = np.flatnonzero(network.message != before)
     edge = (np.searchsorted(network.slots, moving, "right") - 1) // 2
+    # Distant trouble spots have nothing to do with each other, so each is extrapolated alone.
+    spots = connected_edges(len(stale), network.edges[edge])
     results: list[Floats] = []
     steps: list[Floats] = []
     for _ in range(UNDAMPED_SWEEPS + _DAMPED_SWEEPS, max_sweeps, 2):
@@ -102,9 +105,12 @@ def propagate(network: Network, tolerance: float, max_sweeps: int) -> tuple[Floa
             return belief, True
         results = [*results[-_MEMORY:], np.log(network.message[moving])]
         steps = [*steps[-_MEMORY:], results[-1] - start]
-        guess = np.exp(_extrapolate(np.array(results), np.array(steps)).clip(-ENERGY_CAP, 0))
-        network.message[moving], network.powered[moving] = guess, guess ** network.weight[edge]
-        stale[network.edges[edge]] = True
+        for spot in spots:
+            if steps[-1][spot].any():
+                mixed = _extrapolate(*(np.array([x[spot] for x in xs]) for xs in (results, steps)))
+                guess = network.message[moving[spot]] = np.exp(mixed.clip(-ENERGY_CAP, 0))
+                network.powered[moving[spot]] = guess ** network.weight[edge[spot]]
+                stale[network.edges[edge[spot]]] = True
     return total / _DAMPED_SWEEPS, False
 
 

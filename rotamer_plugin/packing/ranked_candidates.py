@@ -51,15 +51,21 @@ def ranked_candidates(
             listed_residue += [i] * len(listed.rows)
             rows += listed.rows
     owner = np.array(listed_residue, np.int64)
-    probability, wells, chi, sigma = np.hsplit(np.reshape(rows, (-1, 13)), (1, 5, 9))
-    from_file = (
+    values: np.ndarray = np.reshape(rows, (-1, 13))
+    probability, wells, chi, sigma = np.hsplit(values, (1, 5, 9))
+    from_file: tuple[np.ndarray, ...] = (
         wells.astype(np.int64) * (np.arange(4) < CHI_COUNT[scene.types[owner], None]),
         np.log(np.maximum(probability[:, 0], _LEAST_PROBABILITY)),
         np.where(turns[owner], np.radians(chi), library.chi[first[owner]]),
         turns[owner] * np.radians(np.maximum(sigma, _LEAST_SIGMA)),
     )
     kept = ~np.isin(library.residue, owner)
-    from_library = (library.wells, library.log_prior, library.chi, library.sigma)
+    from_library: tuple[np.ndarray, ...] = (
+        library.wells,
+        library.log_prior,
+        library.chi,
+        library.sigma,
+    )
     wells, log_prior, chi, sigma = (
         np.concatenate([new, old[kept]]) for new, old in zip(from_file, from_library, strict=True)
     )

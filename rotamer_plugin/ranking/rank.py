@@ -1,6 +1,7 @@
 """`rank`: from a structure to each residue's marginal distribution over its rotamers."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def rank(
     ]
     if not ranked:
         raise RotamerError(f"{structure.name}: has only Ala and Gly, which have no rotamers.")
-    joined = {
+    joined: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in ranked])
         for name, value in vars(ranked[0]).items()
         if isinstance(value, np.ndarray)
