@@ -1,4 +1,4 @@
-"""The SCWRL3 energy against a plain sum over atoms, and against real structures."""
+"""The SCWRL3 energy against a plain sum over atoms, and `solve` on real structures."""
 
 import itertools
 from dataclasses import replace
@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from rotamer_plugin import load_library, read_structure
+from rotamer_plugin import RotamerError, load_library, read_structure
 from rotamer_plugin.chemistry import CB, CYS, RESIDUE_TYPES, TYPE_INDEX
 from rotamer_plugin.energy.scwrl3 import scwrl3_energy
 from rotamer_plugin.geometry import measure_chi, wrap
-from rotamer_plugin.inference.moves import node_energies
-from rotamer_plugin.packing.solve import PackSettings, sample, solve
+from rotamer_plugin.inference.exact import exact_minimum
+from rotamer_plugin.inference.marginals import infer
+from rotamer_plugin.inference.moves import descend, draw, node_energies
+from rotamer_plugin.packing.solve import PackSettings, build_graph, sample, solve
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "structures"
 RADII = {"C": 1.6, "N": 1.3, "O": 1.3, "S": 1.7}
@@ -112,20 +114,49 @@ def test_packing_recovers_most_of_a_crystal_structure(inference):
     assert (error[~np.isnan(error)] < np.radians(40)).mean() > 0.8
 
 
-@pytest.mark.parametrize("energy", ["scwrl3", None])
+@pytest.mark.parametrize("energy", ["scwrl3", "learned"])
 def test_exact_search_is_proved_and_lowest(energy):
     _, scene = bare("4e43.pdb.gz")
     settings = PackSettings(energy)
-    exact, usual = solve(scene, replace(settings, search="exact")), solve(scene, settings)
-    assert exact.proved is True
-    assert usual.proved is None
-    assert exact.energy.sum() <= usual.energy.sum() + 1e-6
+    graph = build_graph(scene, settings)[1]
+    belief = infer(graph).belief
+    lowest, proved = exact_minimum(graph, graph.offsets[:-1], 600)
+    rivals = [descend(graph, start) for start in draw(graph, belief, 5, seed=0)]
+    assert proved
+    assert all(
+        node_energies(graph, lowest).sum() <= node_energies(graph, r).sum() + 1e-6 for r in rivals
+    )
+    assert solve(scene, replace(settings, search="exact", time_limit=600)).proved is True
+    assert solve(scene, settings).proved is None
 
 
-@pytest.mark.parametrize("energy", ["scwrl3", None])
-def test_samples_are_seeded_and_differ(energy):
+@pytest.mark.parametrize("energy", ["scwrl3", "learned"])
+def test_samples_are_seeded_varied_and_free_of_clashes(energy):
     _, scene = bare("1ubi.pdb")
-    first, again, other = (sample(scene, PackSettings(energy, seed=s), 3) for s in (1, 1, 2))
-    np.testing.assert_array_equal(first[2].xyz, again[2].xyz)
+    first, fewer, other = (
+        sample(scene, PackSettings(energy, seed=seed), count)
+        for seed, count in ((1, 5), (1, 2), (2, 1))
+    )
+    np.testing.assert_array_equal(first[1].xyz, fewer[1].xyz)
     assert np.nanmax(np.abs(first[0].xyz - first[1].xyz)) > 1
     assert np.nanmax(np.abs(first[0].xyz - other[0].xyz)) > 1
+    for solution in first:
+        residue, slot = np.nonzero(~np.isnan(solution.xyz[:, :, 0]))
+        points = solution.xyz[residue, slot]
+        apart = np.linalg.norm(points[slot > CB, None] - points, axis=2)
+        assert apart[np.abs(residue[slot > CB, None] - residue) > 1].min() > 2.3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"smoothing": 5}, "--energy scwrl3"),
+        ({"energy": "learned", "ranked": "r.lib"}, "--energy scwrl3"),
+        ({"energy": "scwrl3", "weights": "w.npz"}, "--energy learned"),
+        ({"inference": "bp"}, "Choose lbp"),
+        ({"time_limit": float("nan")}, "time limit"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(options, cause):
+    with pytest.raises(RotamerError, match=cause):
+        PackSettings(**options)

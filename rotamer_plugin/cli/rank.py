@@ -38,7 +38,9 @@ def run(args: argparse.Namespace) -> None:
         name = Path(args.input.removesuffix(".gz")).stem if args.input != "-" else "ranking"
         output = os.path.join(output, f"{name}.{_EXTENSIONS[args.format or 'dunbrack']}")
     read = {
-        os.path.realpath(path) for path in (args.input, args.library) if path not in (None, "-")
+        os.path.realpath(path)
+        for path in (args.input, args.library, args.weights)
+        if path not in (None, "-")
     }
     for path in filter(None, (output, args.plot)):
         if os.path.realpath(path) in read:

@@ -17,6 +17,9 @@ def add_energy_arguments(parser: argparse.ArgumentParser) -> None:
         choices=METHODS,
         help="loopy BP (default), generalised BP, mean field or tree-reweighted BP",
     )
+    parser.add_argument(
+        "--weights", metavar="FILE", help="a file of `rotamer train` (default: the shipped weights)"
+    )
     add_library_arguments(parser)
 
 

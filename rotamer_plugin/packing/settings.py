@@ -24,6 +24,7 @@ class PackSettings:
     seed : Of the samples. Nothing else is random.
     threads : For the learned energy.
     ranked : A file of `rotamer rank`, whose rotamers replace the library's where it lists any.
+    weights : A file of `rotamer train`, in place of the shipped weights of the learned energy.
     """
 
     energy: str | None = None
@@ -35,10 +36,11 @@ class PackSettings:
     seed: int = 0
     threads: int = 1
     ranked: str | os.PathLike[str] | None = None
+    weights: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if self.energy is None:
-            object.__setattr__(self, "energy", "scwrl3")
+            object.__setattr__(self, "energy", "learned" if self.ranked is None else "scwrl3")
         for name, choices in (("energy", ENERGIES), ("inference", METHODS), ("search", SEARCHES)):
             if (value := getattr(self, name)) not in choices:
                 raise RotamerError(f"{name} {value!r} is unknown. Choose {', '.join(choices)}.")
@@ -53,3 +55,15 @@ class PackSettings:
                 f"{self.ranked}: the learned energy proposes its own rotamers. "
                 "Use --energy scwrl3 with a ranked file."
             )
+        if self.energy == "scwrl3" and self.weights is not None:
+            raise RotamerError(
+                f"{self.weights}: only --energy learned has weights. Leave them out."
+            )
+        if self.energy == "learned" and (self.library, self.smoothing) != (None, None):
+            from rotamer_plugin.library.load import load_library
+
+            if load_library(self.library, self.smoothing) != load_library():
+                raise RotamerError(
+                    "The learned energy is tied to the shipped library at its default smoothing. "
+                    "Use --energy scwrl3 with another --library or --smoothing."
+                )

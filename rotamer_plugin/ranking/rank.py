@@ -1,5 +1,6 @@
 """`rank`: from a structure to each residue's marginal distribution over its rotamers."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from rotamer_plugin.library.load import LibrarySource
 from rotamer_plugin.packing.plan import Plan, make_plans
 from rotamer_plugin.packing.ranked_file import residue_labels
 from rotamer_plugin.packing.request import Request
-from rotamer_plugin.packing.solve import PackSettings, beliefs, build_graph
+from rotamer_plugin.packing.solve import SD_PER_SCALE, PackSettings, beliefs, build_graph
 from rotamer_plugin.ranking.ensemble import average_models
 from rotamer_plugin.ranking.ranking import Ranking
 from rotamer_plugin.structure import Source, read_structure
@@ -27,16 +28,17 @@ def rank(
     inference: str = "lbp",
     library: LibrarySource = None,
     smoothing: float | None = None,
+    weights: str | os.PathLike[str] | None = None,
     ensemble: bool = False,
 ) -> Ranking:
     """Rank the rotamers of every residue, given the backbone and all that is around it.
 
     source : A path, "-", a gemmi.Structure, a Modeller or a PDBFixer. Its side chains are ignored,
         except those that `pack` would hold.
-    energy, inference, library, smoothing : As in `PackSettings`.
+    energy, inference, library, smoothing, weights : As in `PackSettings`.
     ensemble : Average the marginals over the models, which are otherwise ranked one by one.
     """
-    settings = PackSettings(energy, library, smoothing, inference)
+    settings = PackSettings(energy, library, smoothing, inference, weights=weights)
     structure, plans = make_plans(read_structure(source), Request())
     ranked = [
         _rank_model(plan, number, settings)
@@ -82,5 +84,5 @@ def _rank_model(plan: Plan, number: int, settings: PackSettings) -> Ranking:
         wells=wells[order],
         probability=belief[order],
         chi=np.degrees(wrap(candidates.chi[order])),
-        sigma=np.degrees(candidates.sigma[order]),
+        sigma=np.degrees(SD_PER_SCALE * candidates.sigma[order]),
     )
