@@ -1,6 +1,7 @@
 """Running one job for each of many files: where each output goes, and the workers."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,12 +14,13 @@ _FILE_SUFFIXES = (".pdb", ".ent", ".cif", ".mmcif", ".gz")
 
 
 def plan_outputs(
-    inputs: Sequence[str], output: str, also_read: Sequence[str] = ()
+    inputs: Sequence[str], output: str, also_read: Sequence[str] = (), format: str | None = None
 ) -> list[tuple[str, str]]:
     """Pair each input with its output path. Nothing is created.
 
-    In a folder, files keep their names, and inputs of one name also keep the folders that tell
-    them apart. A file that is read is replaced only if `output` itself names it.
+    In a folder, files keep their names, with the extension of `format` if that is given. Inputs of
+    one name also keep the folders that tell them apart.
+    A file that is read is replaced only if `output` itself names it.
     """
     if len(inputs) == 1 and not (os.path.isdir(output) or output.endswith(("/", os.sep))):
         return [(inputs[0], output)]
@@ -27,7 +29,11 @@ def plan_outputs(
     is_file = os.path.exists(output) or output == "-" or output.lower().endswith(_FILE_SUFFIXES)
     if is_file and not os.path.isdir(output):
         raise RotamerError(f"{output}: is not a folder. Name a folder for the output files.")
-    sources = {os.path.abspath(source): source for source in inputs}
+    sources: dict[str, str] = {}
+    for source in inputs:
+        path = _with_format(os.path.abspath(source), format)
+        if os.path.abspath(sources.setdefault(path, source)) != os.path.abspath(source):
+            raise RotamerError(f"{sources[path]} and {source}: would share one output. Rename one.")
     namesakes = defaultdict(list)
     for path in sources:
         namesakes[os.path.basename(path)].append(os.path.dirname(path))
@@ -43,6 +49,12 @@ def plan_outputs(
             )
         pairs.append((source, target))
     return pairs
+
+
+def _with_format(path: str, format: str | None) -> str:
+    if format is None:
+        return path
+    return re.sub(r"(\.(pdb|ent|cif|mmcif))?(\.gz)?$", rf".{format}\3", path, count=1, flags=re.I)
 
 
 def _identity(path: str) -> tuple[int, int]:
@@ -79,3 +91,5 @@ def _attempt(job: Callable[[str, str], Result], pair: tuple[str, str]) -> Result
         return job(*pair)
     except RotamerError as error:
         return error
+    except MemoryError:
+        return RotamerError(f"{pair[0]}: is too large for the free memory. Split it.")

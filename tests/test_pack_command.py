@@ -62,6 +62,15 @@ def test_inputs_of_one_name_keep_their_folders_whatever_the_jobs(folder):
     assert gzip.decompress(files(folder / "one")["5pti.cif.gz"]).startswith(b"data_")
 
 
+def test_a_format_renames_the_files_in_a_folder(folder, capsys):
+    assert main(["pack", "a/model.pdb", str(INHIBITOR), "-o", "out", "--format", "pdb"]) == 0
+    assert set(files(folder / "out")) == {"model.pdb", "5pti.pdb.gz"}
+    assert main(["pack", "a/model.pdb", "-o", "a", "--format", "cif"]) == 0
+    assert text_of("a/model.cif").startswith("data_")
+    assert main(["pack", "a/model.pdb", "a/model.cif", "-o", "out", "--format", "cif"]) == 1
+    assert "would share one output" in capsys.readouterr().err
+
+
 def test_an_input_is_overwritten_only_when_named_as_the_output(folder, capsys):
     (folder / "link").symlink_to("a")
     before = files(folder)

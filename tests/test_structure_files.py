@@ -162,6 +162,7 @@ def test_an_unknown_residue_is_left_alone_but_can_be_given_a_type(tmp_path):
         ("model.txt", gzip.compress),
         ("model.gz", bytes),
         ("windows", lambda text: text.replace(b"\n", b"\r\n")),
+        ("mac", lambda text: text.replace(b"\n", b"\r")),
         ("mark", lambda text: b"\xef\xbb\xbf" + text),
         ("unended", lambda text: b"\n\n" + text.rstrip()),
     ],
@@ -207,6 +208,26 @@ def test_end_parts_frames_but_not_a_joined_ligand(tmp_path):
 def test_elements_come_from_names_when_the_column_is_empty(tmp_path, name, residue, number):
     source = save(tmp_path / "in.pdb", [hetero_line(name, residue, 1, (0, 0, 0), "")])
     assert read_structure(source).atoms.element.tolist() == [number]
+
+
+def test_a_ligand_with_backbone_names_is_not_part_of_the_chain(tmp_path):
+    ligands = [
+        moved(put(put(x, 0, "HETATM"), 17, f"{name} A{number:4}"), position(x) + number)
+        for name, number in (("SAH", 100), ("GLU", 200))
+        for x in atom_lines(first=64, last=64)
+    ]
+    packed = pack(save(tmp_path / "in.pdb", FRAGMENT + ligands), sequence="SDYNIQKESTLHLV")
+    assert packed.structure.to_bytes().decode().splitlines()[-len(ligands) - 1 : -1] == ligands
+    (report,) = packed.report.to_dict()["models"]
+    assert report["breaks"] == []
+    assert [row["reason"] for row in report["residues"][14:]] == [
+        "free amino acid, treated as a ligand"
+    ]
+
+
+def test_a_residue_without_its_carbonyl_oxygen_is_packed_and_gains_none(tmp_path):
+    lines = [line for line in backbone_of(FRAGMENT) if line[12:16] != " O  "]
+    assert len(packed_lines(tmp_path, lines)) == len(FRAGMENT) - 14
 
 
 def test_placeholder_side_chains_are_rebuilt(tmp_path):

@@ -111,7 +111,7 @@ def run(args: argparse.Namespace) -> int:
     also_read = [
         str(path) for path in (args.sequence, args.template, args.frame, args.ranked) if path
     ]
-    pairs = plan_outputs(inputs, args.output, also_read)
+    pairs = plan_outputs(inputs, args.output, also_read, args.format)
     job = partial(_pack_file, args, options)
     stream = sys.stderr if args.output == "-" else sys.stdout
     as_list, failures = args.json and len(inputs) > 1, 0

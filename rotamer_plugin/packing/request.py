@@ -30,7 +30,8 @@ class Request:
     @property
     def is_local(self) -> bool:
         """Whether only the surroundings of the mutations are repacked."""
-        return bool(self.mutate) and self.sequence is None and self.select is None
+        wider = self.only_missing or self.sequence is not None or self.select is not None
+        return bool(self.mutate) and not wider
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ class CifDocument:
     format = "cif"
 
     def __init__(self, text: bytes, name: str) -> None:
-        self.name, self.text = name, text
+        self.name, self.text = name, b"\n".join([*text.splitlines(), b""])
         with self._checked():
             _, block = self.parse()
             self.atoms = self._read_atoms(block)
@@ -37,6 +37,10 @@ class CifDocument:
             yield
         except RotamerError:
             raise
+        except MemoryError as error:
+            raise RotamerError(
+                f"{self.name}: is too large for the free memory. Split it."
+            ) from error
         except UnicodeDecodeError as error:
             raise RotamerError(f"{self.name}: is not UTF-8 text. Save it as UTF-8.") from error
         except (ValueError, RuntimeError) as error:

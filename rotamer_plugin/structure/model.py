@@ -74,7 +74,7 @@ class Model:
 
     def _find_problems(self, rows: np.ndarray, xyz: np.ndarray) -> NDArray[np.int64]:
         atoms, residues = self.atoms, self.residues
-        standard = residues.kind[rows] >= 0
+        standard, hetero = residues.kind[rows] >= 0, atoms.hetero[residues.first[rows]]
         to_n, to_c, to_cb = (xyz[:, slot] - xyz[:, CA] for slot in (N, C, CB))
         normal = np.cross(to_n, to_c)
         bonded = _is_bond(to_n) & _is_bond(to_c) & (np.einsum("ij,ij->i", normal, normal) > 0.25)
@@ -83,14 +83,14 @@ class Model:
         linked[1:-1] = _is_bond(xyz[1:, N] - xyz[:-1, C])
         linked = linked[1:] | linked[:-1]
         conditions = [
-            residues.mixed[rows],
-            ~standard & (bonded | linked),
+            residues.mixed[rows] & (standard | linked),
+            ~standard & (linked | bonded & ~hetero),
             standard & np.isnan(normal[:, 0]),
             standard & residues.repeated[rows],
             standard & ~bonded,
             standard & residues.any(foreign)[rows],
             standard & _is_bond(to_cb) & (np.einsum("ij,ij->i", normal, to_cb) < -0.5),
-            standard & atoms.hetero[residues.first[rows]] & ~linked,
+            standard & hetero & ~linked,
         ]
         return np.argmax([~np.logical_or.reduce(conditions), *conditions], axis=0)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.neighbours import Grid
 from rotamer_plugin.structure.model import Model
 
 _WITHIN = re.compile(r"within\s+(\d*\.?\d+)\s*(?:a|\u00e5)?\s+of\s+(.+)", re.IGNORECASE)
@@ -73,8 +73,9 @@ def _near(model: Model, centre: NDArray[np.bool_], distance: float) -> NDArray[n
         raise RotamerError(f"{model.name}: 'within' takes at most {_FARTHEST:.0f} angstroms.")
     heavy = np.flatnonzero(model.atoms.element != 1)
     inside = centre[model.residues.of_atom[heavy]]
-    points, others, found = model.xyz[heavy[inside]], heavy[~inside], centre.copy()
-    for block in np.array_split(others, len(others) * len(points) // 10**8 + 1):
-        near = neighbours(model.xyz[block], points, max(distance, 0.1))
+    others, found = heavy[~inside], centre.copy()
+    grid = Grid(model.xyz[heavy[inside]], max(distance, 0.1))
+    for block in np.array_split(others, len(others) // 1000 + 1):  # Bounds the pairs in memory.
+        near = grid.search(model.xyz[block])
         found[model.residues.of_atom[block[np.diff(near.offsets) > 0]]] = True
     return found
