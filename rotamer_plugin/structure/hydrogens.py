@@ -50,10 +50,10 @@ def _bonded_slots() -> NDArray[np.int64]:
     return table
 
 
-_BONDED = _bonded_slots()
+BONDED = _bonded_slots()
 
 
-def _sites(kind: int, slot: int) -> list[_Site]:
+def hydrogen_sites(kind: int, slot: int) -> list[_Site]:
     """Return a heavy atom's hydrogens under their wwPDB names."""
     residue = RESIDUE_TYPES[kind]
     atom = residue.atoms[slot]
@@ -61,7 +61,7 @@ def _sites(kind: int, slot: int) -> list[_Site]:
         return []
     flat = slot == N or atom in _FLAT.get(residue.name, "").split()
     flat |= residue.name in _AROMATIC and slot > CB and atom != "OH"
-    degree, stem, length = (_BONDED[kind, slot] >= 0).sum(), "H" + atom[1:], _LENGTH[atom[0]]
+    degree, stem, length = (BONDED[kind, slot] >= 0).sum(), "H" + atom[1:], _LENGTH[atom[0]]
     count = 1 if atom[0] in "OS" else (3 if flat else 4) - degree
     # The name's last digit, the angle from the frame's axis, and the turn about that axis.
     angles: Sequence[tuple[str, float, float]]
@@ -88,13 +88,15 @@ def _unit(vectors: np.ndarray) -> NDArray[np.float64]:
         return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def _frames(model: Model, xyz: np.ndarray, residue: np.ndarray, slot: np.ndarray) -> np.ndarray:
+def hydrogen_frames(
+    model: Model, xyz: np.ndarray, residue: np.ndarray, slot: np.ndarray
+) -> np.ndarray:
     """Return (h, 3, 3) axes, the first away from the atom's neighbours. NaN if one is absent."""
     previous = model.scene.previous
     before = np.where(previous[:, None] < 0, np.nan, xyz[previous, C])
     xyz = np.concatenate([xyz, before[:, None]], axis=1)
     kind, origin = model.scene.types[residue], xyz[residue, slot]
-    bonded = _BONDED[kind, slot]
+    bonded = BONDED[kind, slot]
     bonds = _unit(origin[:, None] - xyz[residue[:, None], bonded])
     axis = _unit(np.where(bonded[:, :, None] < 0, 0, bonds).sum(axis=1))
     reference = np.where(bonded[:, 1] < 0, ANCESTORS[kind, slot, 1], bonded[:, 0])
@@ -158,17 +160,17 @@ def follow_heavy_atoms(
     has_hydrogen = np.zeros(changed.shape, bool)
     has_hydrogen[residue, slot] = True
 
-    bonded = _BONDED[scene.types[residue], slot]
+    bonded = BONDED[scene.types[residue], slot]
     padded = np.pad(changed, ((0, 0), (0, 1)))
     follows = changed[residue, slot] | padded[residue[:, None], bonded].any(axis=1)
     follows &= slot != CA
     child, residue, slot, bonded = (a[follows] for a in (child, residue, slot, bonded))
     offset = model.xyz[child] - scene.xyz[residue, slot]
-    local = np.einsum("hij,hj->hi", _frames(model, scene.xyz, residue, slot), offset)
+    local = np.einsum("hij,hj->hi", hydrogen_frames(model, scene.xyz, residue, slot), offset)
     # With three heavy neighbours there is one place, whichever way the input named the branches.
     branch = (bonded[:, 2] >= 0) & ~np.isnan(offset[:, 0])
     local[branch] = np.linalg.norm(offset[branch], axis=1)[:, None] * [1, 0, 0]
-    axes = _frames(model, xyz, residue, slot)
+    axes = hydrogen_frames(model, xyz, residue, slot)
     moved_xyz = xyz[residue, slot] + np.einsum("hi,hij->hj", local, axes)
     lost = np.isnan(moved_xyz[:, 0])
     stays = lost & (slot == N)  # The hydrogens of a first proline are right without its ring.
@@ -195,11 +197,13 @@ def _build(
     wanted[histidines, 9] &= ~on_delta
 
     places = np.argwhere(wanted).tolist()
-    sites = {key: _sites(*key) for key in {(types[i], slot) for i, slot in places}}
+    sites = {key: hydrogen_sites(*key) for key in {(types[i], slot) for i, slot in places}}
     rows = [(i, slot, site) for i, slot in places for site in sites[types[i], slot]]
     residue, slot = np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T
     local = np.array([row[2].local for row in rows]).reshape(-1, 3)
-    new = xyz[residue, slot] + np.einsum("hi,hij->hj", local, _frames(model, xyz, residue, slot))
+    new = xyz[residue, slot] + np.einsum(
+        "hi,hij->hj", local, hydrogen_frames(model, xyz, residue, slot)
+    )
     placed = ~np.isnan(new[:, 0])
     name = np.array([row[2].name for row in rows], str)
     return residue[placed], slot[placed], name[placed], new[placed]
