@@ -15,6 +15,7 @@ from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure import Model, Structure
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.bonds import FREE, SG
+from rotamer_plugin.structure.hydrogens import find_parents
 from rotamer_plugin.structure.names import WATER, residue_kinds
 from rotamer_plugin.structure.pairing import pair_by_sequence
 from rotamer_plugin.structure.selection import select_residues
@@ -178,6 +179,11 @@ def _keep_shared_atoms(model: Model, action: np.ndarray, given: np.ndarray) -> N
     rows = np.flatnonzero(minor[model.scene_residues] & (action == Action.PACKED))
     present = ~np.isnan(model.scene.xyz[rows, :, 0])
     shared = present & (model.atoms.altloc[model.atom_index[rows]] == "")
+    # A shared hydrogen pins its own heavy atom and the next ones, which set its direction.
+    child, parent = find_parents(model)
+    pinned = np.isin(model.atom_index[rows], parent[model.atoms.altloc[child] == ""])
+    pinned[:, :CB] = False
+    shared |= present & (pinned | np.take_along_axis(pinned, ANCESTORS[types[rows], :, 0], axis=1))
     for slot in range(13, CB, -1):
         shared[np.arange(len(rows)), ANCESTORS[types[rows], slot, 0]] |= shared[:, slot]
     given[rows] |= shared
