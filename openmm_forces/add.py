@@ -12,7 +12,15 @@ from openmm_forces.correction import CorrectionSource, load_correction
 from openmm_forces.free import free_maps
 from openmm_forces.handle import FreeForces, RotamerForces, checked_scale
 from openmm_forces.residues import Selection, Skipped, read_frame, select_side_chains
-from openmm_forces.tables import GAS_CONSTANT, Map, Settings, bonds_are_periodic, refuse_twice
+from openmm_forces.tables import (
+    GAS_CONSTANT,
+    Map,
+    Settings,
+    bonds_are_periodic,
+    create_system_options,
+    refuse_twice,
+    warn_of_skipped,
+)
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.library.load import LibrarySource, load_library
 from rotamer_plugin.library.model import Library
@@ -104,6 +112,14 @@ def add_rotamer_forces(
     for force in handle.forces:
         system.addForce(force)
     return handle
+
+
+def add_from_force_field(
+    system: openmm.System, topology: app.Topology, args: Any, correction: str | None
+) -> None:
+    """What rotamers.xml runs. `args` holds the keywords of ForceField.createSystem."""
+    options = create_system_options(args)
+    warn_of_skipped(add_rotamer_forces(system, topology, correction=correction, **options).skipped)
 
 
 def force_library(library: LibrarySource = None, smoothing: float | None = None) -> Library:

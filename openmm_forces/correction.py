@@ -15,7 +15,18 @@ from rotamer_plugin.files import DATA, read_archive, write_archive
 SHIPPED = ("amber14", "amber19", "charmm36")
 ENDS = ((True, True), (False, True), (True, False), (False, False))  # Has phi, has psi.
 _KIND, _VERSION = "rotamer correction", 1
-_UNIT = 0.01  # kT, of a stored integer.
+_UNIT = 0.02  # kT, of a stored integer.
+
+
+MapsByResidue = dict[tuple[str, bool, bool], list[Map]]
+
+
+def numbered(maps: MapsByResidue) -> tuple[list[Map], dict[tuple[str, bool, bool], list[int]]]:
+    """Return each map once, and each residue's maps as places in that list."""
+    distinct = {id(one): one for used in maps.values() for one in used}
+    number = {key: index for index, key in enumerate(distinct)}
+    numbers = {key: [number[id(one)] for one in used] for key, used in maps.items()}
+    return list(distinct.values()), numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +36,7 @@ class Correction:
     record : How it was calibrated.
     """
 
-    maps: dict[tuple[str, bool, bool], list[Map]]
+    maps: MapsByResidue
     temperature: float
     record: dict[str, Any]
 
@@ -34,17 +45,16 @@ class Correction:
         return self.maps.get(("TPR" if variant == "CPR" else variant, has_phi, has_psi), [])
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        distinct = {id(one): one for maps in self.maps.values() for one in maps}
-        number = {key: index for index, key in enumerate(distinct)}
+        distinct, numbers = numbered(self.maps)
         header = {
             "temperature": self.temperature,
             "record": self.record,
-            "angles": [one.angles for one in distinct.values()],
-            "residues": [[*key, [number[id(m)] for m in maps]] for key, maps in self.maps.items()],
+            "angles": [one.angles for one in distinct],
+            "residues": [[*key, used] for key, used in numbers.items()],
         }
         arrays = {
             str(index): np.round(one.coefficients / _UNIT).astype("<i2")
-            for index, one in enumerate(distinct.values())
+            for index, one in enumerate(distinct)
         }
         write_archive(path, _KIND, _VERSION, header, arrays)
 

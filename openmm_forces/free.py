@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from openmm_forces.residues import library_name
 from openmm_forces.splines import along, basis, knots, resampler
 from openmm_forces.tables import Map
 from rotamer_plugin.library import Library
@@ -25,7 +26,7 @@ _LEAST_WEIGHT = 0.003
 
 def free_maps(library: Library, variant: str, has_phi: bool, has_psi: bool) -> list[Map]:
     """Return the maps of one kind of residue. At a chain end, the absent angle is averaged out."""
-    maps = library["HIS" if variant in ("HID", "HIE") else variant]
+    maps = library[library_name(variant)]
     return [_first_map(maps, has_phi, has_psi), *_later_maps(maps, has_psi)]
 
 

@@ -6,7 +6,7 @@ it can use at once, and a new assignment loads what it lacks into slots that fel
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import openmm
@@ -16,17 +16,32 @@ from openmm import app
 from openmm_forces.handle import RotamerForces
 from openmm_forces.locked_terms import TERMS, normaliser_function
 from openmm_forces.own_wells import OwnWells
-from openmm_forces.residues import Frame, Skipped, label, residue_index, select_side_chains
+from openmm_forces.residues import (
+    Frame,
+    Skipped,
+    label,
+    library_name,
+    residue_index,
+    select_side_chains,
+)
 from openmm_forces.side_chains import SideChain
 from openmm_forces.splines import basis
 from openmm_forces.tables import Settings, configure, stack_function, stack_offset, stack_parameters
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.library import Library
-from rotamer_plugin.library.grid import SIDE
 
 Wells = Mapping[app.Residue | int, tuple[ArrayLike, ArrayLike]]
 _Pool = tuple[str, bool, bool, bool]  # Amino acid, has phi, has psi, has wells of its own.
 _Rotamer = tuple[str, int]  # The library's kind, and its row.
+
+
+class _Bond(NamedTuple):
+    row: int
+    chi: int
+    maps: slice
+    atoms: list[int]
+    offset: float
+    turns: float
 
 
 class LockedForces(RotamerForces):
@@ -65,14 +80,14 @@ class LockedForces(RotamerForces):
             stack, bonds = self._layout(name)
             if not bonds:
                 continue
-            force = openmm.CustomCompoundBondForce(len(bonds[0][1]), TERMS[name].expression)
+            force = openmm.CustomCompoundBondForce(len(bonds[0].atoms), TERMS[name].expression)
             force.addTabulatedFunction("maps", stack_function(stack))
             if name == "wells":
                 force.addTabulatedFunction("normaliser", normaliser_function())
             force.addPerBondParameter("offset")
-            force.addPerBondParameter("count")
-            for _, atoms, _, first, count in bonds:
-                force.addBond(atoms, [stack_offset(first, SIDE), count])
+            force.addPerBondParameter("turns")
+            for bond in bonds:
+                force.addBond(bond.atoms, [bond.offset, bond.turns])
             self._forces[name] = configure(force, name, settings._replace(force_group=group))
         self.forces = list(self._forces.values())
         if self._own.rows:
@@ -116,8 +131,8 @@ class LockedForces(RotamerForces):
             stack, bonds = self._layout(name)
             if any(self._chi(name, pool) for pool in reloaded):
                 force.getTabulatedFunction(0).setFunctionParameters(*stack_parameters(stack))
-            for index, (_, atoms, _, first, count) in enumerate(bonds):
-                force.setBondParameters(index, atoms, [stack_offset(first, SIDE), count])
+            for index, bond in enumerate(bonds):
+                force.setBondParameters(index, bond.atoms, [bond.offset, bond.turns])
             force.updateParametersInContext(context)
 
     def _by_row(self, values: Mapping[app.Residue | int, Any]) -> dict[int, Any]:
@@ -127,7 +142,7 @@ class LockedForces(RotamerForces):
 
     def _nearest(self, side_chains: Sequence[SideChain], frame: Frame) -> list[_Rotamer]:
         chi = np.nan_to_num(np.degrees(frame.torsions(self._atoms[:, 2:])))
-        kinds = ["HIS" if s.name == "HIS" else s.variant for s in side_chains]
+        kinds = [library_name(s.variant) for s in side_chains]
         return [
             (kind, int(self._library[kind].kind.rotamer_of(angles)))
             for kind, angles in zip(kinds, chi, strict=True)
@@ -147,36 +162,36 @@ class LockedForces(RotamerForces):
     def _chi(self, name: str, pool: _Pool) -> Sequence[int | None]:
         return [] if pool[3] and name != "rotamer" else TERMS[name].chi(self._library[pool[0]])
 
-    def _layout(self, name: str) -> tuple[list[NDArray], list[tuple]]:
-        """Return a term's maps, and its bonds as row, atoms, chi, first map and number of maps."""
+    def _layout(self, name: str) -> tuple[list[NDArray], list[_Bond]]:
+        """Return a term's maps and its bonds."""
         stack: list[NDArray] = []
         places = {}
         for pool, slots in self._slots.items():
-            # At a chain end, the map is the same at every value of the absent angle.
-            phi, psi = (
-                np.arange(SIDE) if present else np.full(SIDE, SIDE) for present in pool[1:3]
-            )
-            for kind, row in slots if self._chi(name, pool) else ():
-                block = TERMS[name].maps(self._library[kind], row)[:, :, phi[:, None], psi]
-                places[pool, (kind, row)] = len(stack), block.shape[1]
-                stack += list(block.reshape(-1, SIDE, SIDE))
+            for kind, rotamer in slots if self._chi(name, pool) else ():
+                for place, maps in enumerate(
+                    TERMS[name].maps(self._library[kind], rotamer, *pool[1:3])
+                ):
+                    places[pool, (kind, rotamer), place] = slice(len(stack), len(stack) + len(maps))
+                    stack += list(maps)
         bonds = []
         for row, (side_chain, pool) in enumerate(zip(self._side_chains, self._pools, strict=True)):
             backbone = _backbone_atoms(side_chain)
-            for position, chi in enumerate(self._chi(name, pool)):
-                first, count = places[pool, self._assigned[row]]
+            turns = 360 / self._library[pool[0]].kind.period if name == "density" else 1.0
+            for place, chi in enumerate(self._chi(name, pool)):
+                used = places[pool, self._assigned[row], place]
                 atoms = backbone + ([] if chi is None else self._atoms[row, 2 + chi].tolist())
-                bonds.append((row, atoms, chi, first + position * count, count))
+                offset = stack_offset(used.start, len(stack[0]))
+                bonds.append(_Bond(row, chi or 0, used, atoms, offset, turns))
         return stack, bonds
 
     def _terms(self, torsions: NDArray) -> dict[str, NDArray[np.float64]]:
-        by_phi, by_psi = (basis(SIDE, np.nan_to_num(angle)) for angle in torsions.T[:2])
         terms = {name: np.zeros(len(torsions)) for name in self._names}
-        for name, energy in terms.items():
+        for name in self._forces:
             stack, bonds = self._layout(name)
-            for row, _, chi, first, count in bonds:
-                values = np.array(stack[first : first + count]) @ by_psi[row] @ by_phi[row]
-                energy[row] += TERMS[name].value(values, torsions[row, 2 + (chi or 0)])
+            by_phi, by_psi = (basis(len(stack[0]), np.nan_to_num(a)) for a in torsions.T[:2])
+            for row, chi, used, _, _, turns in bonds:
+                values = np.array(stack[used]) @ by_psi[row] @ by_phi[row]
+                terms[name][row] += TERMS[name].value(values, turns * torsions[row, 2 + chi])
         if self._own.rows:
             terms["wells"] += self._own.energies(torsions[:, 2:])
         return terms

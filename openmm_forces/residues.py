@@ -11,12 +11,15 @@ from openmm import app, unit
 from openmm_forces.side_chains import SideChain, bonded_atoms, find_side_chains
 from rotamer_plugin.chemistry import RESIDUE_TYPES
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.library.kinds import TYPES
 
 CHI_PATHS = {
     kind.name: ["N", "CA", "CB", *(atoms[3] for atoms in kind.chi_atoms)] if kind.n_chi else []
     for kind in RESIDUE_TYPES
 }
 CHI_PATHS["PRO"] = CHI_PATHS["PRO"][:4]  # The ring leaves chi2 no freedom of its own.
+# All that `find_side_chains` can tell without positions.
+VARIANTS = sorted({*TYPES, "CYD", "CYH", "HID", "HIE", "TPR"} - {"CYS", "HIS", "PRO"})
 
 Selection = Iterable[app.Residue | int] | None
 
@@ -72,6 +75,11 @@ def torsion_atoms(side_chains: Sequence[SideChain]) -> NDArray[np.int64]:
         for column, torsion in enumerate(side_chain.torsions):
             row[column] = torsion or -1
     return atoms
+
+
+def library_name(variant: str) -> str:
+    """Crystal structures do not tell the tautomers of His apart."""
+    return "HIS" if variant in ("HID", "HIE") else variant
 
 
 def label(residue: app.Residue) -> str:

@@ -4,8 +4,10 @@ A force may hold few tables, so maps of one shape lie end to end in one, and eac
 offset of its own. Exported force fields carry this file's text, so it imports nothing of ours.
 """
 
+import warnings
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import openmm
@@ -14,6 +16,8 @@ from numpy.typing import NDArray
 GAS_CONSTANT = 0.00831446261815324  # kJ/mol/K
 SCALE_PARAMETER = "rotamer_scale"
 FORCE_NAME = "RotamerForce"
+# A dihedral written out in coordinates saves a third of a bond's time, but is slow to compile.
+_MANY_BONDS = 100
 
 
 class Map(NamedTuple):
@@ -36,8 +40,12 @@ class Settings(NamedTuple):
     periodic: bool
 
 
+def has_rotamer_forces(system: openmm.System) -> bool:
+    return any(force.getName().startswith(FORCE_NAME) for force in system.getForces())
+
+
 def refuse_twice(system: openmm.System, error: type[ValueError]) -> None:
-    if any(force.getName().startswith(FORCE_NAME) for force in system.getForces()):
+    if has_rotamer_forces(system):
         raise error(
             "The System already has rotamer forces. Add them once: by one rotamers file in the "
             "ForceField, or by add_rotamer_forces."
@@ -89,6 +97,19 @@ def configure(force: openmm.Force, term: str, settings: Settings) -> openmm.Forc
     return force
 
 
+def _dihedral(particles: Sequence[int], written_out: bool) -> str:
+    if not written_out:
+        return "dihedral({})".format(",".join(f"p{particle}" for particle in particles))
+    u, v, w = ([f"({x}{end}-{x}{start})" for x in "xyz"] for start, end in pairwise(particles))
+
+    def dot(first: list[str], second: list[str]) -> str:
+        return "({})".format("+".join(f"{a}*{b}" for a, b in zip(first, second, strict=True)))
+
+    normal = [f"({v[i - 2]}*{w[i - 1]}-{v[i - 1]}*{w[i - 2]})" for i in range(3)]
+    cosine = f"{dot(u, v)}*{dot(v, w)}-{dot(u, w)}*{dot(v, v)}"
+    return f"atan2(sqrt({dot(v, v)})*{dot(u, normal)},{cosine})"
+
+
 def map_forces(residues: Iterable[tuple[Sequence, Sequence[Map]]], settings: Settings) -> list:
     """Return forces for pairs of a residue's torsions, each four atoms, and its maps.
 
@@ -99,19 +120,31 @@ def map_forces(residues: Iterable[tuple[Sequence, Sequence[Map]]], settings: Set
     for torsions, maps in residues:
         for angles, coefficients in maps:
             atoms = list(dict.fromkeys(atom for angle in angles for atom in torsions[angle]))
-            layout = tuple(
-                "dihedral({})".format(",".join(f"p{atoms.index(a) + 1}" for a in torsions[angle]))
-                for angle in angles
-            )
+            layout = tuple(tuple(atoms.index(a) + 1 for a in torsions[angle]) for angle in angles)
             groups.setdefault((layout, coefficients.shape), []).append((atoms, coefficients))
     forces = []
     for (layout, shape), bonds in groups.items():
         distinct = {id(coefficients): coefficients for _, coefficients in bonds}
         position = {key: index for index, key in enumerate(distinct)}
-        force = openmm.CustomCompoundBondForce(len(bonds[0][0]), f"maps({','.join(layout)}+offset)")
+        written_out = len(bonds) >= _MANY_BONDS and not settings.periodic
+        arguments = ",".join(_dihedral(particles, written_out) for particles in layout)
+        force = openmm.CustomCompoundBondForce(len(bonds[0][0]), f"maps({arguments}+offset)")
         force.addTabulatedFunction("maps", stack_function(list(distinct.values())))
         force.addPerBondParameter("offset")
         for atoms, coefficients in bonds:
             force.addBond(atoms, [stack_offset(position[id(coefficients)], shape[-1])])
         forces.append(configure(force, "free", settings))
     return forces
+
+
+def create_system_options(args: Any) -> dict[str, Any]:
+    """Return the options that were given to ForceField.createSystem for these forces."""
+    names = {"rotamerScale": "scale", "rotamerForceGroup": "force_group"}
+    return {option: args[name] for name, option in names.items() if name in args}
+
+
+def warn_of_skipped(skipped: Sequence[tuple[Any, str]]) -> None:
+    """List residues for callers of ForceField.createSystem, who get no handle."""
+    if skipped:
+        names = [f"{r.chain.id}:{r.name}{r.id} ({reason})" for r, reason in skipped]
+        warnings.warn(f"No rotamer forces act on {', '.join(names)}.", stacklevel=2)

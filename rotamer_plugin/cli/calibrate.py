@@ -1,0 +1,35 @@
+"""`rotamer calibrate`: make the correction of the rotamer forces for a force field."""
+
+import argparse
+
+from rotamer_plugin.cli.options import percent
+from rotamer_plugin.errors import RotamerError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("force_field", nargs="+", metavar="XML", help="OpenMM files, such as amber99sbildn.xml")
+    add("-o", "--output", required=True, metavar="OUT", help="the correction, a .npz file")
+    add("--cycles", type=int, default=6000, metavar="N", help="samples a residue (default: 6000)")
+    add("--temperature", type=float, metavar="KELVIN", help="default: 300")
+    add("--library", metavar="FILE", help="the target (default: the shipped coil populations)")
+    add("--smoothing", type=percent, metavar="PERCENT", help="that library's step-down")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--jobs", type=int, default=1, metavar="N", help="processes (default: 1)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    from openmm_forces import calibrate
+
+    output = Path(args.output)
+    if output.is_dir() or not output.parent.is_dir():  # Better now than after minutes of sampling.
+        raise RotamerError(f"{output}: cannot be written. Name a file in a folder that exists.")
+    if output.suffix == ".xml":
+        raise RotamerError(
+            f"{output}: a correction is no XML file. Name a .npz file, then run "
+            "`rotamer export --format openmm --correction FILE`."
+        )
+    names = ("cycles", "temperature", "library", "smoothing", "seed", "jobs")
+    calibrate(args.force_field, **{name: getattr(args, name) for name in names}).write(output)

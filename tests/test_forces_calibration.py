@@ -1,0 +1,131 @@
+import copy
+import dataclasses
+
+import numpy as np
+import openmm
+import pytest
+from forces_helpers import KT, context_of, evaluate
+from openmm import app
+from scipy.special import softmax
+
+from openmm_forces import add_rotamer_forces, calibrate
+from openmm_forces.calibration import capped as capped_module
+from openmm_forces.calibration import run
+from openmm_forces.calibration.capped import capped_residue
+from openmm_forces.calibration.fit import fit_correction
+from openmm_forces.calibration.sampling import sample_torsions
+from openmm_forces.calibration.states import axes_of, state_of
+from openmm_forces.calibration.target import Target, shipped_targets
+from openmm_forces.correction import load_correction
+from openmm_forces.residues import select_side_chains
+from openmm_forces.splines import total
+from rotamer_plugin import RotamerError
+from rotamer_plugin.cli import main
+from rotamer_plugin.library import load_library
+
+AMBER = "amber14/protein.ff14SB.xml"
+
+
+@pytest.fixture(scope="module")
+def amber():
+    return app.ForceField(AMBER)
+
+
+def skeleton(capped):
+    """Keep only bonds and angles, under which every torsion is uniform."""
+    system = copy.deepcopy(capped.system)
+    for index, force in reversed(list(enumerate(capped.system.getForces()))):
+        if not isinstance(force, openmm.HarmonicBondForce | openmm.HarmonicAngleForce):
+            system.removeForce(index)
+    return dataclasses.replace(capped, system=system)
+
+
+def populations(variant, samples, weights=None):
+    counts = np.bincount(state_of(axes_of(variant), samples), weights)
+    return counts / counts.sum()
+
+
+def test_sampler_draws_a_known_distribution(amber):
+    capped = skeleton(capped_residue(amber, "VAL"))
+    torsions, well = (
+        select_side_chains(capped.topology)[0][0].torsions,
+        openmm.PeriodicTorsionForce(),
+    )
+    for atoms in torsions:
+        well.addTorsion(*atoms, 1, 1.0, -KT)
+    capped.system.addForce(well)
+    samples = sample_torsions(capped, 1500, 300.0, 0)
+    np.testing.assert_allclose(np.cos(samples - 1).mean(0), 0.4464, atol=0.08)  # I1(1) / I0(1)
+
+
+def test_free_form_alone_gives_the_populations_of_the_library(amber):
+    capped = skeleton(capped_residue(amber, "SER"))
+    add_rotamer_forces(capped.system, capped.topology)
+    samples = sample_torsions(capped, 1500, 300.0, 0)
+    expected = load_library(None, 5)["SER"].probabilities(*np.degrees(samples.T[:2]))
+    wells = np.eye(3)[state_of(axes_of("SER"), samples)]
+    for half in (samples[:, 1] > 0, samples[:, 1] < 0):
+        np.testing.assert_allclose(wells[half].mean(0), expected[half].mean(0), atol=0.08)
+
+
+def test_fit_reweights_to_the_target_and_spares_the_backbone():
+    rng = np.random.default_rng(0)
+    backbone = rng.uniform(-np.pi, np.pi, (60000, 2))
+    own = softmax(np.outer(np.sin(backbone[:, 1]), [1.5, 0, -1]) + np.array([-1, 0, 1]), axis=1)
+    wells = (own.cumsum(1) < rng.random((60000, 1))).sum(1)
+    samples = np.column_stack([backbone, np.radians(60 + 120 * wells + rng.normal(0, 12, 60000))])
+    wanted = np.array([0.5, 0.2, 0.3])
+    maps = fit_correction(
+        "SER", samples[:6000], Target(np.tile(wanted, (36, 36, 1)), np.ones((36, 36)))
+    )
+    held_out = samples[6000:]
+    weight = np.exp(-total(maps, held_out))
+    for half in (held_out[:, 1] > 0, held_out[:, 1] < 0):
+        np.testing.assert_allclose(
+            populations("SER", held_out[half], weight[half]), wanted, atol=0.07
+        )
+        assert weight[half].mean() == pytest.approx(1, abs=0.15)
+
+
+def test_shipped_correction_brings_a_residue_closer(amber):
+    capped, distances = capped_residue(amber, "SER"), []
+    for corrected in (False, True):
+        if corrected:
+            add_rotamer_forces(capped.system, capped.topology, correction="amber14")
+        samples = sample_torsions(capped, 1200, 300.0, 500)
+        wanted = shipped_targets()["SER"].at(samples[:, :2]).mean(0)
+        distances.append(np.abs(populations("SER", samples) - wanted).sum())
+    assert distances[1] < distances[0] / 2
+
+
+def test_dropping_unused_tables_keeps_the_energy_under_charmm(monkeypatch):
+    drop = capped_module._drop_unused_tables
+    monkeypatch.setattr(capped_module, "_drop_unused_tables", lambda system: None)
+    capped = capped_residue(app.ForceField("charmm36.xml"), "PRO")
+    before = evaluate(context_of(capped.system, capped.positions))[0]
+    drop(capped.system)
+    assert not any(isinstance(f, openmm.CustomNonbondedForce) for f in capped.system.getForces())
+    assert evaluate(context_of(capped.system, capped.positions))[0] == pytest.approx(before)
+
+
+def test_command_writes_a_correction_that_can_be_used(tmp_path, monkeypatch, amber):
+    monkeypatch.setattr(run, "CALIBRATED", {"ASP": "ASP", "TPR": "PRO"})
+    output = tmp_path / "mine.npz"
+    assert (
+        main(["calibrate", AMBER, "-o", str(output), "--cycles", "100", "--temperature", "310"])
+        == 0
+    )
+    correction = load_correction(output)
+    assert correction.temperature == 310
+    assert [m.angles for m in correction.maps_of("ASP", False, True)] == [(1, 2), (2, 3)]
+    capped = capped_residue(amber, "ASP")
+    handle = add_rotamer_forces(capped.system, capped.topology, correction=output)
+    assert 0 < abs(sum(handle.energies(capped.positions).values())) < 10 * KT
+
+
+@pytest.mark.parametrize(
+    ("files", "words"), [("absent.xml", "no OpenMM force field"), ("tip3p.xml", "no template")]
+)
+def test_unusable_force_fields_are_refused(files, words):
+    with pytest.raises(RotamerError, match=words):
+        calibrate(files)
