@@ -15,6 +15,7 @@ _SLICES = 4  # Cells per cutoff along z, where a column's cells lie end to end.
 _BITS = np.arange(256)[:, None] >> np.arange(_LANES) & 1
 _SET_BITS = np.argsort(-_BITS, axis=1, kind="stable").astype(np.int32)
 _BIT_COUNT = _BITS.sum(axis=1)
+_FAR = 1e15
 
 
 class Neighbours(NamedTuple):
@@ -30,29 +31,45 @@ class Neighbours(NamedTuple):
 
 
 @inline
-def _column(x: float, y: float, shape: np.ndarray) -> int:
+def _column(x: int, y: int, shape: np.ndarray) -> int:
     """Return a column's first cell. Space wraps around, so that stray points cost no memory."""
-    return ((int(x) & (shape[0] - 1)) * shape[1] + (int(y) & (shape[1] - 1))) * shape[2]
+    return ((x & (shape[0] - 1)) * shape[1] + (y & (shape[1] - 1))) * shape[2]
 
 
 @kernel
-def _sort_into_cells(
-    points: np.ndarray, cutoff: float, low: np.ndarray, shape: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    cells = np.empty(len(points), np.int64)
-    starts = np.zeros(shape[0] * shape[1] * shape[2] + 2, np.int64)
-    for i in range(len(points)):
+def _sort_into_cells(points: np.ndarray, groups: np.ndarray, cutoff: float) -> tuple:
+    """Return the order, then the first arguments of `_scan`: the sorted coordinates (3, n + 8) and
+    groups, where each cell starts, and the grid's corner and shape."""
+    n, low, shape = len(points), np.zeros(3), np.empty(3, np.int64)
+    for axis in range(3):
+        least = most = points[0, axis] if n else np.float32(0)
+        for i in range(n):
+            if not abs(points[i, axis]) < _FAR:
+                raise ValueError("points must be finite")
+            least, most = min(least, points[i, axis]), max(most, points[i, axis])
+        low[axis], shape[axis] = least, 4
+        while shape[axis] < min(((most - least) / cutoff + 1) * (_SLICES if axis == 2 else 1), 512):
+            shape[axis] *= 2
+    while shape[0] * shape[1] * shape[2] > 64 * n + 8192:
+        shape[0 if shape[0] > shape[1] else 1] //= 2
+    cells = np.empty(n, np.int64)
+    starts = np.zeros(shape[0] * shape[1] * shape[2] + 2, np.int32)
+    for i in range(n):
         x, y = (points[i, 0] - low[0]) / cutoff, (points[i, 1] - low[1]) / cutoff
         z = min((points[i, 2] - low[2]) * _SLICES / cutoff, shape[2] - 1.0)
-        cells[i] = _column(x, y, shape) + int(z)
+        cells[i] = _column(int(x), int(y), shape) + int(z)
         starts[cells[i] + 2] += 1
-    for cell in range(1, len(starts)):
-        starts[cell] += starts[cell - 1]
-    order = np.empty(len(points), np.int32)
-    for i in range(len(points)):
-        order[starts[cells[i] + 1]] = i
-        starts[cells[i] + 1] += 1
-    return starts, order
+    running = 0
+    for cell in range(len(starts)):
+        running += starts[cell]
+        starts[cell] = running
+    order, sorted_groups = np.empty(n, np.int32), np.zeros(n + _LANES, np.int32)
+    columns = np.zeros((3, n + _LANES), np.float32)
+    for i in range(n):
+        at = starts[cells[i] + 1]
+        starts[cells[i] + 1], order[at], sorted_groups[at] = at + 1, i, groups[i]
+        columns[0, at], columns[1, at], columns[2, at] = points[i, 0], points[i, 1], points[i, 2]
+    return order, columns, sorted_groups, starts, low, shape
 
 
 @kernel
@@ -60,9 +77,9 @@ def _scan(
     columns: np.ndarray,
     groups: np.ndarray,
     starts: np.ndarray,
-    cutoff: float,
     low: np.ndarray,
     shape: np.ndarray,
+    cutoff: float,
     queries: np.ndarray,
     skip: np.ndarray,
     done: int,
@@ -70,19 +87,20 @@ def _scan(
     found: np.ndarray,
 ) -> int:
     """Search from query `done` on, until `found` is full. Return how many queries are done."""
-    count, stride = offsets[done], columns.shape[1]
+    count, stride, ceiling = offsets[done], columns.shape[1], shape[2] - 1.0
     for q in range(done, len(queries)):
         qx, qy, qz = queries[q, 0], queries[q, 1], queries[q, 2]
-        if abs(qx) + abs(qy) + abs(qz) < 1e15:  # Fastmath folds isfinite away.
-            x, y = (qx - low[0]) / cutoff, (qy - low[1]) / cutoff
+        if abs(qx) + abs(qy) + abs(qz) < _FAR:  # Fastmath folds isfinite away.
+            x, y = math.floor((qx - low[0]) / cutoff), math.floor((qy - low[1]) / cutoff)
             z = (qz - low[2]) * _SLICES / cutoff
-            bottom = int(min(max(z - _SLICES, 0.0), shape[2] - 1.0))
-            top = int(min(max(z + _SLICES, 0.0), shape[2] - 1.0))
+            bottom = int(min(max(z - _SLICES, 0.0), ceiling))
+            top = int(min(max(z + _SLICES, 0.0), ceiling))
             first, last = skip[q, 0], skip[q, 1]
             for dx in range(-1, 2):
                 for dy in range(-1, 2):
-                    column = _column(math.floor(x) + dx, math.floor(y) + dy, shape)
-                    at, stop = starts[column + bottom], starts[column + top + 1]
+                    column = _column(x + dx, y + dy, shape)
+                    at = np.int64(starts[np.uint64(column + bottom)])
+                    stop = starts[np.uint64(column + top + 1)]
                     if count + stop - at + _LANES > len(found):
                         return q
                     while at < stop:
@@ -108,25 +126,13 @@ class Grid:
     """
 
     def __init__(self, points: np.ndarray, cutoff: float, groups: np.ndarray | None = None) -> None:
-        n = len(points)
-        columns = np.ascontiguousarray(points.T, np.float32)
-        if not np.isfinite(columns).all():
-            raise ValueError("points must be finite")
-        low, high = (columns.min(1), columns.max(1)) if n else np.zeros((2, 3))
-        self.cutoff, self._low = float(cutoff), low.astype(np.float64)
-        extent = (high - self._low) / cutoff + 1
-        wide = (1 << math.ceil(math.log2(min(max(side, 4), 256))) for side in extent[:2])
-        self._shape = np.array([*wide, min(int(extent[2] * _SLICES), 512)])
-        while self._shape.prod() > 64 * n + 8192:
-            self._shape[self._shape[:2].argmax()] //= 2
-        self._starts, self.order = _sort_into_cells(
-            np.ascontiguousarray(points, np.float32), self.cutoff, self._low, self._shape
+        self.cutoff = float(cutoff)
+        groups = np.zeros(len(points), np.int32) if groups is None else groups
+        self.order, *self._cells = _sort_into_cells(
+            np.ascontiguousarray(points, np.float32),
+            np.ascontiguousarray(groups, np.int32),
+            self.cutoff,
         )
-        self._columns = np.zeros((3, n + _LANES), np.float32)
-        self._columns[:, :n] = columns.take(self.order, axis=1)
-        self._groups = np.zeros(n + _LANES, np.int32)
-        if groups is not None:
-            self._groups[:n] = groups.take(self.order)
 
     def search(self, queries: np.ndarray, skip: np.ndarray | None = None) -> Neighbours:
         """Find the points near (q, 3) queries, as positions in `order`. A NaN query has none.
@@ -134,12 +140,11 @@ class Grid:
         skip : (q, 2) Query q leaves out the groups from skip[q, 0] up to, but not, skip[q, 1].
         """
         queries = np.ascontiguousarray(queries, np.float32)
-        skip = np.zeros((len(queries), 2)) if skip is None else skip
-        search = (self._columns, self._groups, self._starts, self.cutoff, self._low, self._shape)
-        request = (queries, np.ascontiguousarray(skip, np.int32))
+        skip = np.zeros((len(queries), 2), np.int32) if skip is None else skip
+        search = (*self._cells, self.cutoff, queries, np.ascontiguousarray(skip, np.int32))
         offsets = np.zeros(len(queries) + 1, np.int64)
         found, done = np.empty(96 * len(queries) + 1024, np.int32), 0
-        while (done := _scan(*search, *request, done, offsets, found)) < len(queries):
+        while (done := _scan(*search, done, offsets, found)) < len(queries):
             found = np.concatenate([found, np.empty_like(found)])
         return Neighbours(offsets, found[: offsets[-1]])
 

@@ -7,6 +7,7 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from rotamer_plugin import RotamerError, cli, train  # noqa: E402
 from rotamer_plugin.energy.candidates import read_prior  # noqa: E402
+from rotamer_plugin.learned import layers  # noqa: E402
 from rotamer_plugin.learned.backend import Backend  # noqa: E402
 from rotamer_plugin.learned.network import Network  # noqa: E402
 from rotamer_plugin.learned.weights import load_weights  # noqa: E402
@@ -56,9 +57,27 @@ def test_gradient_through_contacts_and_sweeps_equals_differences(batches):
     assert change == pytest.approx(float(gradient @ step), rel=0.02)
 
 
-def test_normalise_has_the_right_gradient():
-    rows = torch.randn(3, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    assert torch.autograd.gradcheck(TorchBackend().normalise, rows.requires_grad_())
+@pytest.mark.parametrize(
+    ("name", "shapes", "plan", "formula"),
+    [
+        ("gate", [(4, 9), (4, 9)], [], lambda a, b: a.relu() * b),
+        ("normalise", [(4, 9)], [], lambda a: torch.nn.functional.rms_norm(a, [9], eps=1e-5)),
+        (
+            "pool",
+            [(4, 9), (4, 1)],
+            [np.array([0, 2, 4])],
+            lambda a, b: (a * b).view(2, 2, 9).sum(1),
+        ),
+    ],
+)
+def test_layers_and_their_adjoints_equal_torch(name, shapes, plan, formula):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    kernels = getattr(layers, name), getattr(layers, f"{name}_adjoint")
+    (ours,), theirs = TorchBackend().apply(*kernels, inputs, plan), formula(*inputs)
+    seed = torch.randn_like(theirs)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(out, inputs, seed) for out in (ours, theirs)))
 
 
 def test_a_run_learns_and_neither_threads_nor_resuming_change_it(tmp_path, monkeypatch):

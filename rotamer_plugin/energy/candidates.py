@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CB, CHI_COUNT, CHI_PERIOD
-from rotamer_plugin.geometry import build_side_chains, measure_chi, wrap
+from rotamer_plugin.geometry import complete_rows, measure_chi, wrap
 from rotamer_plugin.jit import kernel
 from rotamer_plugin.library.table import RotamerTable
 from rotamer_plugin.scene import Scene
@@ -189,7 +189,9 @@ def read_angles(
 
 def place(scene: Scene, residue: np.ndarray, chi: np.ndarray, bend: np.ndarray) -> np.ndarray:
     """Return (m, 14, 3) atoms for these residues. Those that are not free stay as they are."""
-    xyz = build_side_chains(scene.types[residue], scene.xyz.take(residue, 0), chi, bend)
+    xyz = scene.xyz.take(residue, 0)
+    chi, bend = np.ascontiguousarray(chi, np.float64), np.ascontiguousarray(bend, np.float64)
+    complete_rows(scene.types[residue], chi, bend, xyz, 0, len(xyz))
     held = np.flatnonzero(~scene.free[residue])
     xyz[held] = scene.xyz[residue[held]]
     return xyz

@@ -12,7 +12,7 @@ Kernel = Callable[..., tuple[np.ndarray, ...]]
 class Backend:
     """numpy. `chunk` residues are handled at a time, so that memory stays small."""
 
-    chunk = 192
+    chunk = 400
 
     def __init__(self, mapper: Callable[..., Iterable[Any]] = map) -> None:
         self.map = mapper
@@ -36,14 +36,6 @@ class Backend:
     def relu(self, tensor: Tensor) -> Tensor:
         """May overwrite its input."""
         return np.maximum(tensor, 0, out=tensor)
-
-    def normalise(self, tensor: Tensor) -> Tensor:
-        """Scale each row to a root mean square of 1."""
-        square = np.einsum("ij,ij->i", tensor, tensor) / tensor.shape[1]
-        return tensor * ((square + 1e-5) ** -0.5)[:, None]
-
-    def sum_segments(self, tensor: Tensor, offsets: np.ndarray) -> Tensor:
-        return np.add.reduceat(tensor, offsets[:-1])
 
     def matmul_by_type(self, tensor: Tensor, matrices: Tensor, counts: np.ndarray) -> Tensor:
         """Multiply (m, p, a) rows, sorted by type, by their own type's (p, a, b) matrices."""

@@ -22,6 +22,14 @@ from rotamer_plugin.learned.contacts import CONTACT_CUTOFF, list_contacts, look_
 from rotamer_plugin.learned.convolution import CHANNELS, convolve, convolve_adjoint
 from rotamer_plugin.learned.features import describe_backbone, describe_candidates
 from rotamer_plugin.learned.kinds import AMIDE_H, PROBE_COUNT
+from rotamer_plugin.learned.layers import (
+    gate,
+    gate_adjoint,
+    normalise,
+    normalise_adjoint,
+    pool,
+    pool_adjoint,
+)
 from rotamer_plugin.learned.sweeps import sweep, sweep_adjoint
 from rotamer_plugin.library.table import RotamerTable
 from rotamer_plugin.neighbours import Grid
@@ -29,7 +37,7 @@ from rotamer_plugin.scene import Scene
 
 BIN_DEGREES = 60  # Candidates turn to their best chi, so wide bins lose nothing.
 # A candidate enters a round if it has this share of the best one's belief, up to so many.
-KEEP = ((0.006, 20), (0.015, 10), (0.025, 6), (0.03, 5))
+KEEP = ((0.005, 32), (0.02, 10), (0.05, 5), (0.07, 4))
 SWEEPS = 3
 ATOM_CUTOFF, RESIDUE_CUTOFF = 7.0, 13.0
 VISIBLE = 0.05  # The belief below which probes do not see a candidate.
@@ -148,11 +156,15 @@ class Network:
         ends = [count * k // chunks for k in range(chunks + 1)]
         return list(self.ops.map(work, ends[:-1], ends[1:]))
 
+    def _normalise(self, hidden: Tensor) -> Tensor:
+        return self.ops.apply(normalise, normalise_adjoint, [hidden], [])[0]
+
     def _block(self, name: str, hidden: Tensor) -> Tensor:
         """A residual, gated layer."""
         ops, weights = self.ops, self.weights
-        plain = ops.normalise(hidden)
-        gated = ops.relu(plain @ weights[f"{name} gate"]) * (plain @ weights[f"{name} up"])
+        plain = self._normalise(hidden)
+        sides = [plain @ weights[f"{name} {side}"] for side in ("gate", "up")]
+        (gated,) = ops.apply(gate, gate_adjoint, sides, [])
         return hidden + gated @ weights[f"{name} down"]
 
     def _see(
@@ -184,7 +196,7 @@ class Network:
         letters = np.append(scene.types, 20)[self.around] + (0, 21, 42)
         for column in letters.T:
             state = state + ops.take(weights["sequence"], column)
-        state = ops.normalise(state)
+        state = self._normalise(state)
         probes = clouds.backbone_probes(frames).reshape(len(scene), 3, -1)
         near = self.visible.gridded(ATOM_CUTOFF)
         far = clouds.residue_cloud(scene.types, frames).gridded(RESIDUE_CUTOFF)
@@ -202,7 +214,7 @@ class Network:
             own = probes[start:stop].reshape(-1, 12)
             view, _ = self._see(name, vectors, sources, own, np.arange(start, stop))
             seen = view.reshape(stop - start, -1) @ self.weights[f"{name} view"]
-            return self.ops.normalise(self._block(name, state[start:stop] + seen))
+            return self._normalise(self._block(name, state[start:stop] + seen))
 
         return self.ops.join(self._in_chunks(len(probes), work))
 
@@ -220,7 +232,7 @@ class Network:
         node = owners(offsets)
         residue = self.residues[node]
         types = self.scene.types[residue]
-        belief = ops.exp(log_belief)[:, None]
+        belief = ops.exp(log_belief).reshape(-1, 1)
         likely = np.flatnonzero(ops.array(belief) > VISIBLE)
         cloud = clouds.candidate_cloud(types[likely], xyz.take(likely, 0), node[likely])
         cloud.labels[:, SOURCE_OF] += len(self.scene) + 1
@@ -246,9 +258,10 @@ class Network:
             own = hidden[rows] + ops.take(seen, np.argsort(order))
             own = own + ops.tensor(features[rows]) @ weights[f"{name} features"]
             own = self._block(f"{name}a", own)
-            rivals = ops.sum_segments(own * belief[rows], offsets[start : stop + 1] - rows.start)
+            runs = offsets[start : stop + 1] - rows.start
+            (rivals,) = ops.apply(pool, pool_adjoint, [own, belief[rows]], [runs])
             own = own + ops.take(rivals @ weights[f"{name} rivals"], node[rows] - start)
-            return ops.normalise(self._block(f"{name}b", own))
+            return self._normalise(self._block(f"{name}b", own))
 
         return ops.join(self._in_chunks(len(self.residues), work))
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from rotamer_plugin.energy.candidates import owners
 from rotamer_plugin.learned.backend import Backend, Kernel, Tensor
 
 
@@ -24,24 +23,6 @@ class _KernelCall(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> Any:
         results = ctx.adjoint(*_arrays(gradients), *ctx.arguments)
         return None, None, None, *map(torch.from_numpy, results)
-
-
-class _Normalise(torch.autograd.Function):
-    """torch's own makes a dozen passes over the data on a CPU."""
-
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        square = torch.linalg.vector_norm(tensor, dim=1, keepdim=True) ** 2 / tensor.shape[1]
-        ctx.scale = torch.rsqrt(square + 1e-5)
-        out = tensor * ctx.scale
-        ctx.save_for_backward(out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (out,) = ctx.saved_tensors
-        overlap = (gradient * out).mean(1, keepdim=True)
-        return torch.addcmul(gradient, out, -overlap).mul_(ctx.scale)
 
 
 class TorchBackend(Backend):
@@ -64,13 +45,6 @@ class TorchBackend(Backend):
 
     def relu(self, tensor: Tensor) -> Tensor:
         return tensor.relu_()
-
-    def normalise(self, tensor: Tensor) -> Tensor:
-        return _Normalise.apply(tensor)
-
-    def sum_segments(self, tensor: Tensor, offsets: np.ndarray) -> Tensor:
-        out = tensor.new_zeros((len(offsets) - 1, *tensor.shape[1:]))
-        return out.index_add_(0, torch.from_numpy(owners(offsets)), tensor)
 
     def matmul_by_type(self, tensor: Tensor, matrices: Tensor, counts: np.ndarray) -> Tensor:
         pairs = zip(tensor.split(counts.tolist()), matrices.unbind(), strict=True)

@@ -17,10 +17,14 @@ BLURRED = 1.0  # The weight of a second likelihood, which cares only for the rig
 _BLUR = math.radians(13)
 
 
+def _sums(values: Tensor, offsets: np.ndarray) -> Tensor:
+    return torch.zeros(len(offsets) - 1).index_add_(0, torch.from_numpy(owners(offsets)), values)
+
+
 def _log_sum(network: Network, values: Tensor, offsets: np.ndarray) -> Tensor:
     peak = np.maximum.reduceat(network.ops.array(values), offsets[:-1])
     shifted = values - torch.from_numpy(peak[owners(offsets)])
-    return network.ops.sum_segments(shifted.exp(), offsets).log() + torch.from_numpy(peak)
+    return _sums(shifted.exp(), offsets).log() + torch.from_numpy(peak)
 
 
 def _errors(
@@ -50,7 +54,7 @@ def _round_loss(network: Network, batch: Batch, field: Round) -> tuple[Tensor, T
     blurred = _log_sum(network, field.log_belief + _log_blurred(error, _BLUR), field.offsets)
     share = (joint - network.ops.take(exact, owners(field.offsets))).detach().exp()
     miss = (field.bend - torch.from_numpy(batch.bend[residue])) / BEND
-    bends = network.ops.sum_segments(share * torch.log1p(miss**2).sum(1), field.offsets)
+    bends = _sums(share * torch.log1p(miss**2).sum(1), field.offsets)
     return BENDS * bends - exact - BLURRED * blurred, -exact
 
 
