@@ -15,6 +15,10 @@ _EXPORTS = {
     "RotamerReporter": "reporter",
     "export_force_field": "export",
     "calibrate": "calibration.run",
+    "relax": "relaxation.run",
+    "relax_files": "relaxation.decoys",
+    "Relaxed": "relaxation.run",
+    "RelaxSettings": "relaxation.settings",
     "Correction": "correction",
 }
 __all__ = list(_EXPORTS)

@@ -1,0 +1,1 @@
+"""Minimising and refining models in OpenMM, with the rotamer forces."""

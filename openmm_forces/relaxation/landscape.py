@@ -1,0 +1,197 @@
+"""The energy of one molecule in an OpenMM Context: its terms, and its nearest minimum."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import openmm
+from numpy.typing import NDArray
+from openmm import app, unit
+
+from openmm_forces.add import add_rotamer_forces, force_library
+from openmm_forces.locked import LockedForces
+from openmm_forces.relaxation.minimiser import minimise
+from openmm_forces.relaxation.molecule import Molecule
+from openmm_forces.relaxation.nonbonded import CHARGE, CUTOFF, DEPTH, adapt_nonbonded, ramp
+from openmm_forces.relaxation.restraints import Guards, held_wells, tether_stiffness, tethers
+from openmm_forces.relaxation.settings import FORCE_FIELDS, RelaxSettings
+from openmm_forces.relaxation.stiffness import Stiffness
+from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.scene import Scene
+from rotamer_plugin.structure.peptides import backbone_torsions
+
+# The force groups, in order. All energies are in kJ/mol.
+_GROUPS = (
+    *("bonds", "angles", "torsions", "pairs_1_4", "pairs"),
+    *("solvation", "potential", "rotamer", "restraints"),
+)
+_STOCK_GROUPS = {
+    openmm.HarmonicBondForce: "bonds",
+    openmm.HarmonicAngleForce: "angles",
+    openmm.CustomBondForce: "pairs_1_4",
+    openmm.NonbondedForce: "pairs",
+    openmm.CustomGBForce: "solvation",
+    openmm.GBSAOBCForce: "solvation",
+}
+_NM = 0.1  # In an angstrom.
+
+
+@lru_cache(maxsize=4)
+def load_force_field(name: str, solvent: str) -> app.ForceField:
+    born = [f"implicit/{solvent}.xml"] if solvent in ("obc2", "gbn2") else []
+    try:
+        return app.ForceField(FORCE_FIELDS.get(name, name), *born)
+    except Exception as error:  # OpenMM raises the bare class for a file that it cannot parse.
+        raise RotamerError(
+            f"{name}: is not a force field ({error}). "
+            f"Choose {', '.join(FORCE_FIELDS)} or an OpenMM XML file."
+        ) from error
+
+
+def choose_platforms(name: str | None) -> list[openmm.Platform]:
+    """Return the named platform, or else all of them with the fastest first."""
+    found = [openmm.Platform.getPlatform(i) for i in range(openmm.Platform.getNumPlatforms())]
+    chosen = [p for p in found if name is None or p.getName().lower() == name.lower()]
+    if not chosen:
+        names = ", ".join(platform.getName() for platform in found)
+        raise RotamerError(f"There is no platform {name!r} here. Choose {names}.")
+    return sorted(chosen, key=lambda platform: -platform.getSpeed())
+
+
+def _open_context(system: openmm.System, settings: RelaxSettings) -> openmm.Context:
+    wanted = {"Threads": str(settings.threads), "Precision": "mixed"}
+    for platform in choose_platforms(settings.platform):
+        properties = {key: wanted[key] for key in platform.getPropertyNames() if key in wanted}
+        try:
+            return openmm.Context(system, openmm.VerletIntegrator(0.001), platform, properties)
+        except openmm.OpenMMException as error:  # A GPU's plugin may be there without the GPU.
+            reason = f"{platform.getName()}: {error}"
+    raise RotamerError(f"OpenMM cannot start ({reason}). Choose another platform or force field.")
+
+
+class Landscape:
+    """Positions are (p + k, 3) in angstroms, as in `Molecule.xyz`."""
+
+    def __init__(self, molecule: Molecule, settings: RelaxSettings) -> None:
+        self.molecule, self.settings, self.guards = molecule, settings, Guards(molecule)
+        self._centre = molecule.xyz.mean(axis=0)  # Single precision is finest near the origin.
+        tether = tether_stiffness(molecule, str(settings.restraints), settings.stiffness)
+        self._stiffness = Stiffness(molecule.bonds, molecule.mobile, tether)
+
+        topology = molecule.topology()
+        self._system = system = self._parameterise(topology)
+        start = self._to_openmm(molecule.xyz)
+        self._add(tethers(tether, start), "restraints")
+        self._add(self.guards.force(), "restraints")
+        if settings.potential:
+            before = system.getNumForces()
+            settings.potential(system, topology)
+            for force in system.getForces()[before:]:
+                force.setForceGroup(_GROUPS.index("potential"))
+        self._rotamers = None
+        if (form := settings.rotamer_forces) != "none":
+            self._library = force_library(settings.library, settings.smoothing)
+            held = form == "held"
+            self._rotamers = add_rotamer_forces(
+                system,
+                topology,
+                form="free" if form == "free" else "locked",
+                force_group=_GROUPS.index("rotamer"),
+                library=self._library,
+                positions=start,
+                terms=("wells",) if held else None,
+                wells=self._wells(molecule.xyz) if held else None,
+            )
+        self._context = _open_context(system, settings)
+
+    def _add(self, force: openmm.Force, group: str) -> None:
+        force.setForceGroup(_GROUPS.index(group))
+        self._system.addForce(force)
+
+    def _parameterise(self, topology: app.Topology) -> openmm.System:
+        molecule, name, solvent = self.molecule, self.settings.force_field, self.settings.solvent
+        force_field = load_force_field(name, solvent)
+        try:
+            system = force_field.createSystem(
+                topology, app.CutoffNonPeriodic, CUTOFF[solvent], removeCMMotion=False
+            )
+        except Exception as error:  # Again the bare class, where several templates fit.
+            raise RotamerError(
+                f"{molecule.model.name}: {name} has no parameters for it "
+                f"({str(error).split('  ')[0]}). Choose another force field."
+            ) from error
+        kinds = {type(force) for force in system.getForces()}
+        if system.getNumParticles() != len(molecule) or openmm.NonbondedForce not in kinds:
+            raise RotamerError(f"{name}: has no plain fixed charges. Choose another force field.")
+
+        adapt_nonbonded(system, molecule, solvent, self.settings.protocol == "fast")
+        for force in system.getForces():
+            force.setForceGroup(_GROUPS.index(_STOCK_GROUPS.get(type(force), "torsions")))
+        return system
+
+    def _to_openmm(self, xyz: np.ndarray) -> NDArray[np.float64]:
+        return (xyz - self._centre) * _NM
+
+    def scene(self, xyz: np.ndarray) -> Scene:
+        scene, heavy = self.molecule.model.scene, self.molecule.heavy_atoms(xyz)
+        links = scene.previous, scene.following
+        torsions, _ = backbone_torsions(heavy, *links, scene.obstacle_xyz, scene.obstacle_element)
+        return replace(scene, xyz=heavy, torsions=torsions)
+
+    def _wells(self, xyz: np.ndarray) -> dict:
+        means, widths = held_wells(self.scene(xyz), self._library)
+        return {row: (means[i], widths[i]) for row, i in enumerate(self.molecule.residues)}
+
+    def reassign(self, xyz: np.ndarray) -> None:
+        """Move the wells of the held and locked forces to these side chains."""
+        if isinstance(self._rotamers, LockedForces):
+            wells = self._wells(xyz) if self.settings.rotamer_forces == "held" else None
+            self._rotamers.reassign(self._context, self._to_openmm(xyz), wells=wells)
+
+    def _set(self, parameters: dict[str, float]) -> None:
+        for name, value in parameters.items():
+            self._context.setParameter(name, value)
+
+    def _energy(self, group: str) -> float:
+        state = self._context.getState(energy=True, groups={_GROUPS.index(group)})
+        return state.getPotentialEnergy().value_in_unit(unit.kilojoule_per_mole)
+
+    def scores(self, xyz: np.ndarray) -> dict[str, float]:
+        """Return the total at full strength, and its terms."""
+        self._context.setPositions(self._to_openmm(xyz))
+        self._set(ramp(1.0))
+        terms = {group: self._energy(group) for group in _GROUPS}
+        for name, parameter in (("electrostatics", CHARGE), ("van_der_waals", DEPTH)):
+            self._set({parameter: 0.0})
+            rest = self._energy("pairs")
+            terms[name], terms["pairs"] = terms["pairs"] - rest, rest
+        terms["pairs_1_4"] += terms.pop("pairs")
+        return {"total": sum(terms.values()), **terms}
+
+    def minimise(
+        self, xyz: np.ndarray, tolerance: float, steps: int, repulsion: float = 1.0
+    ) -> tuple[NDArray[np.float64], float]:
+        """Return the new positions and their energy. `tolerance` is an RMS force in kJ/mol/nm."""
+        self._set(ramp(repulsion))
+        positions, mobile = self._to_openmm(xyz), self.molecule.mobile
+
+        def placed(x: np.ndarray) -> NDArray[np.float64]:
+            positions[mobile] = x.reshape(-1, 3)
+            return positions
+
+        def evaluate(x: np.ndarray) -> tuple[float, np.ndarray]:
+            self._context.setPositions(placed(x))
+            state = self._context.getState(energy=True, forces=True)
+            forces = state.getForces(asNumpy=True).value_in_unit_system(unit.md_unit_system)
+            energy = state.getPotentialEnergy().value_in_unit(unit.kilojoule_per_mole)
+            return energy, -forces[mobile].ravel()
+
+        x = positions[mobile].ravel()
+        if not len(x):
+            return xyz, evaluate(x)[0]
+        # Atoms that start on one spot or one line have no direction to part in.
+        x += np.random.default_rng(0).normal(0, 1e-5, len(x))
+        x, energy = minimise(
+            evaluate, lambda x: self._stiffness.solver(placed(x)), x, tolerance, steps
+        )
+        return np.where(mobile[:, None], placed(x) / _NM + self._centre, xyz), energy

@@ -1,0 +1,290 @@
+"""One model as the particles that OpenMM sees, and the way back to the model's atoms.
+
+Every run of bonded amino acids ends in charged termini, since all force fields have those. Where
+the chain is only broken, or goes on in a residue without parameters, the terminal atoms are dummies.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from openmm import app
+
+from openmm_forces.relaxation.hydrogens import SG, choose_hydrogens
+from rotamer_plugin.chemistry import ATOM_COUNT, CA, CB, CYS, ELEMENT, PRO, C, N, O
+from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.structure import Model
+from rotamer_plugin.structure.atoms import Atoms, changes
+from rotamer_plugin.structure.hydrogens import BONDED, find_parents, hydrogen_frames
+from rotamer_plugin.structure.names import ATOM_NAMES, TERMINAL, TYPE_NAMES
+from rotamer_plugin.structure.peptides import nearest
+
+# All in angstroms.
+_OBSTACLE_REACH = 12.0
+_WATER_REACH = 5.0
+_DISPLACED_WATER = 2.2
+_LINK = 1.8
+_NO_ROOM_FOR_HYDROGEN = 1.6
+
+
+def _unit(vectors: np.ndarray) -> NDArray[np.float64]:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def _third_arm(centre: np.ndarray, one: np.ndarray, other: np.ndarray, bond: float) -> np.ndarray:
+    return centre + bond * _unit(_unit(centre - one) + _unit(centre - other))
+
+
+def runnable(model: Model) -> NDArray[np.bool_]:
+    """Return (n,): the scene's residues that are whole and have a peptide bond to another."""
+    return (model.scene.previous >= 0) | (model.scene.following >= 0)
+
+
+class Molecule:
+    """The p particles of a model's amino acids, residue by residue, and k obstacles near them.
+
+    residue, slot : (p,) Place in the scene. A hydrogen or an OXT has the slot that it is bonded to.
+    name, element : (p,)
+    index : (n, 14) The particle in each slot of the scene, or -1.
+    source : (p,) The model's atom, or -1 for a particle that the input lacks.
+    dummy : (p,) Particles that only the force field's templates need.
+    fixed : (p,) Particles held in place by a bond to an obstacle.
+    bonds : (b, 2)
+    obstacles : (k,) The model's atoms that follow the particles in `xyz`.
+    xyz : (p + k, 3) Starting positions in angstroms.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, scene = model, model.scene
+        self.residues = np.flatnonzero(runnable(model))
+        self._child, self._parent = find_parents(model)
+        given = np.zeros((len(scene), 14), np.int64)
+        np.add.at(given, self._places(self._parent)[1:], 1)
+        self.hydrogens = choose_hydrogens(model, given, self.residues)
+
+        heavy = runnable(model)[:, None] & (np.arange(14) < ATOM_COUNT[scene.types, None])
+        residue, slot = np.nonzero(heavy)
+        self._ends = ends = self.residues[scene.following[self.residues] < 0]
+        kinds, light = scene.types[residue], self.hydrogens
+        columns = (
+            (residue, ends, light.residue),
+            (slot, np.full(len(ends), C), light.slot),
+            (ATOM_NAMES[kinds, slot], np.full(len(ends), "OXT"), light.name),
+            (ELEMENT[kinds, slot], np.full(len(ends), 8), np.ones(len(light.name), np.int64)),
+        )
+        order = np.argsort(np.concatenate(columns[0]), kind="stable")
+        self.residue, self.slot, self.name, self.element = (
+            np.concatenate(column)[order] for column in columns
+        )
+        own, self._oxt, self._light = np.split(
+            np.argsort(order), np.cumsum([len(residue), len(ends)])
+        )
+        self.index = np.full(heavy.shape, -1)
+        self.index[heavy] = own
+        self.bonds = self._find_bonds()
+
+        self.source = np.full(len(order), -1)
+        self.source[own] = np.where(np.isnan(scene.xyz[heavy][:, 0]), -1, model.atom_index[heavy])
+        xyz = self.build(self._with_oxygens())
+        self._adopt_given_atoms(xyz)
+        self.obstacles = self._find_obstacles(xyz)
+        self.xyz = np.concatenate([xyz, model.xyz[self.obstacles]])
+        self.dummy, self.fixed = np.zeros((2, len(order)), bool)
+        self.broken_starts, self.broken_ends = self._open_the_breaks(given)
+        self._fix_bonded_residues()
+
+    def __len__(self) -> int:
+        return len(self.residue)
+
+    @property
+    def mobile(self) -> NDArray[np.bool_]:
+        """(p + k,)"""
+        return np.pad(~self.fixed, (0, len(self.obstacles)))
+
+    def build(self, heavy: np.ndarray) -> NDArray[np.float64]:
+        """Return (p, 3) from (n, 14, 3) heavy atoms, with ideal hydrogens."""
+        xyz, ends = heavy[self.residue, self.slot], heavy[self._ends]
+        xyz[self._oxt] = _third_arm(ends[:, C], ends[:, CA], ends[:, O], 1.25)
+        xyz[self._light] = self.hydrogens.place(self.model, heavy)
+        return xyz
+
+    def heavy_atoms(self, xyz: np.ndarray) -> NDArray[np.float64]:
+        """Return the scene's (n, 14, 3) atoms at the particles' positions."""
+        return np.where(self.index[:, :, None] < 0, self.model.scene.xyz, xyz[self.index])
+
+    def _places(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return which of the model's atoms fill a slot of the scene, with residue and slot."""
+        residues = self.model.residues
+        residue, slot = self.model.scene_index[residues.of_atom[atoms]], residues.slot[atoms]
+        placed = (residue >= 0) & (slot >= 0) & residues.major[atoms]
+        placed &= residues.major[self._child] if atoms is self._parent else True
+        return placed, residue[placed], slot[placed]
+
+    def _find_bonds(self) -> NDArray[np.int64]:
+        scene, index = self.model.scene, self.index
+        partners = BONDED[scene.types]
+        residue, slot, arm = np.nonzero((index[:, :, None] >= 0) & (partners >= 0))
+        other = partners[residue, slot, arm]
+        once = other < slot
+        rows, attached = self.residues, np.concatenate([self._oxt, self._light])
+        linked = rows[scene.following[rows] >= 0]
+        bridged = rows[(scene.disulfide[rows] > rows) & np.isin(scene.disulfide[rows], rows)]
+        pairs = [
+            (index[residue[once], other[once]], index[residue[once], slot[once]]),
+            (index[rows, C], index[rows, O]),
+            (index[linked, C], index[scene.following[linked], N]),
+            (index[bridged, SG], index[scene.disulfide[bridged], SG]),
+            (index[self.residue[attached], self.slot[attached]], attached),
+        ]
+        return np.concatenate(pairs, axis=1).T
+
+    def _with_oxygens(self) -> NDArray[np.float64]:
+        scene = self.model.scene
+        xyz = scene.xyz.copy()
+        rows = np.flatnonzero(np.isnan(xyz[:, O, 0]))
+        ca, c, after = xyz[rows, CA], xyz[rows, C], scene.following[rows]
+        axes = hydrogen_frames(self.model, xyz, rows, np.full(len(rows), C))
+        anywhere = c + 0.62 * axes[:, 0] + 1.06 * axes[:, 2]
+        xyz[rows, O] = _third_arm(
+            c, ca, np.where(after[:, None] < 0, anywhere, xyz[after, N]), 1.23
+        )
+        return xyz
+
+    def _adopt_given_atoms(self, xyz: np.ndarray) -> None:
+        """Match the input's OXT and hydrogens to particles by their bonds, whatever their names."""
+        model, residues = self.model, self.model.residues
+        oxygens = np.flatnonzero(
+            (residues.slot == TERMINAL) & residues.major & (model.atoms.element == 8)
+        )
+        found = nearest(model.scene.xyz[self._ends, C], model.xyz[oxygens], _LINK)
+        self.source[self._oxt[found >= 0]] = oxygens[found[found >= 0]]
+
+        placed, residue, slot = self._places(self._parent)
+        vacant: dict[int, list[int]] = {}
+        for particle in self._light.tolist():
+            parent = self.index[self.residue[particle], self.slot[particle]]
+            vacant.setdefault(parent, []).append(particle)
+        for atom, parent in zip(self._child[placed], self.index[residue, slot], strict=True):
+            if sites := vacant.get(parent):
+                closest = np.linalg.norm(xyz[sites] - model.xyz[atom], axis=1).argmin()
+                self.source[sites.pop(closest)] = atom
+        # Given hydrogens need not fit the ideal ones beside them, so groups are taken whole.
+        taken = self.source >= 0
+        partial = [parent for parent, sites in vacant.items() if sites]
+        taken[self._light] &= ~np.isin(self.index[self.residue, self.slot][self._light], partial)
+        xyz[taken] = model.xyz[self.source[taken]]
+
+    def _find_obstacles(self, xyz: np.ndarray) -> NDArray[np.int64]:
+        model, protein = self.model, xyz[self.element > 1]
+
+        def within(atoms: np.ndarray, reach: float) -> NDArray[np.bool_]:
+            return np.diff(neighbours(model.xyz[atoms], protein, reach).offsets) > 0
+
+        lone = model.atom_index[~runnable(model)]
+        others = np.setdiff1d(np.append(model.obstacle_atoms, lone[lone >= 0]), self.source)
+        waters = model.water_atoms
+        # A water that a side chain was built over must not bend it.
+        waters = waters[within(waters, _WATER_REACH) & ~within(waters, _DISPLACED_WATER)]
+        return np.concatenate([others[within(others, _OBSTACLE_REACH)], waters])
+
+    def _open_the_breaks(self, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Make dummies of the termini that are none. Return those residues, N ends then C ends."""
+        scene, rows = self.model.scene, self.residues
+        first = changes([self.model.labels.chain, self.model.labels.segment])
+        starts = rows[scene.previous[rows] < 0]
+        capped = ~np.isnan(scene.torsions[:, :2])
+        starts = starts[capped[starts, 0] | ~(first[starts] | (given[starts, N] > 1))]
+        on_start = np.isin(self.residue, starts) & (self.slot == N) & (self.element == 1)
+        amide = on_start & (self.name == "H")
+        for particle in np.flatnonzero(on_start & ~amide & (self.source >= 0)):
+            own = np.flatnonzero(amide & (self.residue == self.residue[particle]))[:1]
+            self.source[own], self.source[particle] = self.source[particle], -1
+        self.dummy |= on_start & ~amide
+
+        linked = np.flatnonzero(amide & capped[self.residue, 0])
+        n, ca = (scene.xyz[self.residue[linked], slot] for slot in (N, CA))
+        carbonyl = scene.obstacle_xyz[nearest(n, scene.obstacle_xyz, _LINK)]
+        self.xyz[linked] = _third_arm(n, ca, carbonyl, 1.01)
+
+        last = np.append(first[1:], True)[self._ends]
+        broken = capped[self._ends, 1] | ~last
+        broken &= self.source[self._oxt] < 0
+        self.dummy[self._oxt[broken]] = True
+        return starts, self._ends[broken]
+
+    def _fix_bonded_residues(self) -> None:
+        """Fix what is within three bonds of an obstacle, so that those bonds stay as they are."""
+        model, scene = self.model, self.model.scene
+        tied = (model.ties >= 0) | (scene.disulfide >= 0) & ~runnable(model)[scene.disulfide]
+        partners = model.scene_index[model.residues.of_atom[model.ties[model.ties >= 0]]]
+        tied[partners[partners >= 0]] = True
+        neighbour = np.stack([scene.previous, scene.following], axis=1)
+        capped = ((neighbour < 0) & ~np.isnan(scene.torsions[:, :2])).any(axis=1)
+        on_backbone = (self.slot < CB) | (self.name == "CB") | (scene.types == PRO)[self.residue]
+        self.fixed = tied[self.residue] | capped[self.residue] & on_backbone
+
+        new = (self.element == 1) & (self.source < 0)
+        on_sulfur = new & (self.slot == SG) & (scene.types == CYS)[self.residue]
+        thiolate = tied | (model.labels.residue_name == "CYM")
+        self.dummy |= on_sulfur & thiolate[self.residue]
+        light = np.flatnonzero(new & tied[self.residue])
+        heavy = np.append(np.flatnonzero(self.element > 1), np.arange(len(self), len(self.xyz)))
+        near = neighbours(self.xyz[light], self.xyz[heavy], _NO_ROOM_FOR_HYDROGEN)
+        self.dummy[light[np.diff(near.offsets) > 1]] = True
+
+    def topology(self) -> app.Topology:
+        """Return the particles under the wwPDB's names, without the obstacles."""
+        topology, labels, types = app.Topology(), self.model.labels, self.model.scene.types
+        residues = {}
+        for i, starts in zip(self.residues, changes([labels.chain[self.residues]]), strict=True):
+            if starts:
+                chain = topology.addChain(str(labels.chain[i]))
+            name, number, code = TYPE_NAMES[types[i]], labels.number[i], labels.icode[i]
+            residues[i] = topology.addResidue(str(name), chain, str(number), str(code))
+        columns = self.name.tolist(), self.element.tolist(), self.residue.tolist()
+        atoms = [
+            topology.addAtom(name, app.Element.getByAtomicNumber(element), residues[i])
+            for name, element, i in zip(*columns, strict=True)
+        ]
+        for one, other in self.bonds.tolist():
+            topology.addBond(atoms[one], atoms[other])
+        return topology
+
+    def to_atoms(self, xyz: np.ndarray, hydrogens: bool) -> Atoms:
+        """Return the model's atoms at the particles' `xyz`, with the heavy atoms that it lacked."""
+        model, xyz = self.model, xyz[: len(self)]
+        moved = (self.source >= 0) & ~self.fixed
+        step = np.zeros_like(model.xyz)
+        self._carry_other_conformers(xyz, step)
+        step[self.source[moved]] = xyz[moved] - model.xyz[self.source[moved]]
+        riders = ~np.isin(self._child, self.source)
+        step[self._child[riders]] = step[self._parent[riders]]
+        atoms = replace(model.atoms, xyz=model.atoms.xyz + step)
+
+        new = (self.source < 0) & ~self.dummy & ((self.element > 1) | hydrogens)
+        residue, slot = self.residue[new], self.slot[new]
+        like = model.atom_index[residue, np.where(slot == O, C, slot)]
+        last = np.zeros(len(model.residues), np.int64)
+        last[model.residues.of_atom] = np.arange(len(atoms))
+        after = np.where(slot == O, like, last[model.scene_residues[residue]])
+        shift = 0 if model.shift is None else model.shift[like]
+        return atoms.insert(after, like, self.name[new], self.element[new], xyz[new] - shift)
+
+    def _carry_other_conformers(self, xyz: np.ndarray, step: np.ndarray) -> None:
+        """Move each minor conformer as one body with its residue's N, CA, C and CB."""
+        model = self.model
+        minor = ~model.residues.major
+        for i in self.residues[model.residues.any(minor)[model.scene_residues[self.residues]]]:
+            core = self.index[i, [N, CA, C, CB]]
+            core = core[core >= 0]
+            atoms = model.atoms_of(model.scene_residues[i])
+            atoms = atoms[minor[atoms]]
+            step[atoms] = superposed(model.xyz[atoms], self.xyz[core], xyz[core]) - model.xyz[atoms]
+
+
+def superposed(points: np.ndarray, moving: np.ndarray, target: np.ndarray) -> NDArray[np.float64]:
+    """Return `points` under the rigid motion that best lays `moving` on `target`."""
+    origin, goal = moving.mean(axis=0), target.mean(axis=0)
+    left, _, right = np.linalg.svd((moving - origin).T @ (target - goal))
+    left[:, 2] *= np.linalg.det(left @ right)
+    return (points - origin) @ left @ right + goal
