@@ -356,6 +356,19 @@ def test_crystal_neighbours_are_those_that_gemmi_finds():
     assert (larger.types == scene.types[origin]).all()
 
 
+def test_an_assembly_that_holds_a_mate_has_no_neighbour_twice(tmp_path):
+    cell = [line for line in text_of(UBIQUITIN).splitlines() if line.startswith("CRYST1")]
+    edge = np.array([0, 0, float(cell[0][24:33])])
+    mate = [moved(put(line, 21, "B"), position(line) + edge) for line in atom_lines()]
+    structure = read_structure(save(tmp_path / "pair.pdb", cell + atom_lines() + mate))
+    larger, _ = with_crystal_neighbours(structure.scenes[0], structure.header, "")
+    assert len(larger) > 2 * 76
+    assert not KDTree(larger.xyz[:, 1]).query_pairs(3.0)
+    linked = np.flatnonzero(larger.following >= 0)
+    bonds = larger.xyz[linked, 2] - larger.xyz[larger.following[linked], 0]
+    assert np.linalg.norm(bonds, axis=1) == pytest.approx(1.33, abs=0.1)
+
+
 def test_symmetry_keeps_side_chains_out_of_the_neighbours(run, tmp_path):
     def contacts(**options):
         sites, _ = run(backbone_of(lines), **options)

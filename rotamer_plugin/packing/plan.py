@@ -80,8 +80,8 @@ def _make_plan(edited: Edited, request: Request) -> Plan:
     xyz = np.where(given[:, :, None], scene.xyz, np.nan)
     start_chi = scene.start_chi.copy()
     if request.is_local:  # A neighbour that need not move should stay in its rotamer.
-        start_chi[:] = measure_chi(scene.types, scene.xyz)
-        start_chi[(action > Action.MAJOR_CONFORMER) | freed] = np.nan
+        shell = (action <= Action.MAJOR_CONFORMER) & ~freed
+        start_chi[shell] = measure_chi(scene.types[shell], scene.xyz[shell])
     if request.template is not None:
         _apply_template(model, request, action, xyz, start_chi)
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import gemmi
 import numpy as np
@@ -9,20 +10,23 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CA, ELEMENT
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.neighbours import Grid
+from rotamer_plugin.neighbours import Grid, neighbours
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Header
 from rotamer_plugin.structure.periodic import cell_vectors
 
-_SAME_ATOM = 1.0  # angstroms
+_SAME_ATOM, _CLOSEST_CA = 0.5, 2.5  # angstroms
 _MOST_IMAGES = 20_000
-_LEAST_VOLUME = 60.0  # Cubic angstroms of cell per residue. Protein itself takes about 130.
+_MOST_COLLISIONS = 4  # Of CA atoms with one image. A disordered end may cross a symmetry axis.
 
 
 def _operators(header: Header, ca: np.ndarray, reach: float, name: str) -> Iterator[tuple]:
     """Yield the rotation (to be applied on the right) and shift of each image that may be near."""
     if header.cell is None:
-        raise RotamerError(f"{name}: has no unit cell (CRYST1), so it has no crystal neighbours.")
+        raise RotamerError(
+            f"{name}: has no unit cell (CRYST1), so it has no crystal neighbours. "
+            "Do without symmetry."
+        )
     group = gemmi.find_spacegroup_by_name(header.space_group, header.cell[3], header.cell[5])
     if group is None or not header.space_group:
         raise RotamerError(
@@ -32,8 +36,7 @@ def _operators(header: Header, ca: np.ndarray, reach: float, name: str) -> Itera
     to_fraction = np.linalg.inv(box)
     fractions, margin = ca @ to_fraction, reach * np.linalg.norm(to_fraction, axis=0)
     low, high = fractions.min(0) - margin, fractions.max(0) + margin
-    crowded = np.linalg.det(box) < _LEAST_VOLUME * len(ca) * len(operations)
-    if crowded or np.prod(2 * (high - low)) * len(operations) > _MOST_IMAGES:
+    if np.prod(2 * (high - low)) * len(operations) > _MOST_IMAGES:
         raise _misfit(name)
     for operation in operations:
         rotation = np.array(operation.rot).T / operation.DEN
@@ -52,6 +55,10 @@ def _misfit(name: str) -> RotamerError:
     )
 
 
+def _is_near(queries: np.ndarray, points: np.ndarray, cutoff: float) -> NDArray[np.bool_]:
+    return np.diff(neighbours(queries, points, cutoff).offsets) > 0
+
+
 def with_crystal_neighbours(
     scene: Scene, header: Header, name: str, reach: float = 14.0
 ) -> tuple[Scene, NDArray[np.int64]]:
@@ -63,51 +70,36 @@ def with_crystal_neighbours(
     n, ca = len(scene), scene.xyz[:, CA]
     if not n:
         return scene, np.arange(0)
-    near, same = Grid(ca, reach), Grid(np.concatenate([ca, scene.obstacle_xyz]), _SAME_ATOM)
-    origins, xyz, links = [np.arange(n)], [scene.xyz], [_links(scene)]
-    obstacles, elements = [scene.obstacle_xyz], [scene.obstacle_element]
-    points, count = np.concatenate([ca, scene.obstacle_xyz]), n
+    near, points = Grid(ca, reach), np.concatenate([ca, scene.obstacle_xyz])
+    origins, parts, placed = [np.arange(n)], [scene], points
     for rotation, shift in _operators(header, ca, reach, name):
         image = points @ rotation + shift
         close = np.diff(near.search(image).offsets) > 0
         if not close.any():
             continue
-        # What lies on a symmetry axis is its own image.
-        coincident = np.diff(same.search(image).offsets) > 0
-        if coincident[:n].sum() > 2:
-            raise _misfit(name)
-        close &= ~coincident
+        # An assembly holds some of its mates already, and an ion on an axis is its own image.
+        close[close] = ~_is_near(image[close], placed, _SAME_ATOM)
+        placed = np.concatenate([placed, image[close]])
         copied = np.flatnonzero(close[:n])
-        # A mirror image has D-amino acids, which can only be obstacles.
-        if np.linalg.det(rotation) < 0:
-            present = ~np.isnan(scene.xyz[copied, :, 0])
-            obstacles.append(scene.xyz[copied][present] @ rotation + shift)
-            elements.append(ELEMENT[scene.types[copied]][present])
-            copied = copied[:0]
-        index = np.full(n + 2, -1)  # The links -1 and -2 keep their meaning.
-        index[copied], index[-2] = count + np.arange(len(copied)), -2
-        count += len(copied)
+        if _is_near(image[copied], ca, _CLOSEST_CA).sum() > _MOST_COLLISIONS:
+            raise _misfit(name)
+        mate = scene.crop(copied)
+        xyz, obstacles = mate.xyz @ rotation + shift, image[n:][close[n:]]
+        elements = scene.obstacle_element[close[n:]]
+        if np.linalg.det(rotation) < 0:  # A mirror image has D-amino acids: mere obstacles.
+            present = ~np.isnan(xyz[:, :, 0])
+            obstacles = np.concatenate([obstacles, xyz[present]])
+            elements = np.concatenate([elements, ELEMENT[mate.types][present]])
+            copied, mate, xyz = copied[:0], scene.crop(copied[:0]), xyz[:0]
         origins.append(copied)
-        xyz.append(scene.xyz[copied] @ rotation + shift)
-        links.append(index[links[0][:, copied]])
-        obstacles.append(image[n:][close[n:]])
-        elements.append(scene.obstacle_element[close[n:]])
-    origin = np.concatenate(origins)
-    previous, following, disulfide = np.ascontiguousarray(np.concatenate(links, axis=1))
-    return Scene(
-        types=scene.types[origin],
-        xyz=np.concatenate(xyz),
-        free=scene.free[origin],
-        previous=previous,
-        following=following,
-        torsions=scene.torsions[origin],
-        disulfide=disulfide,
-        start_chi=scene.start_chi[origin],
-        obstacle_xyz=np.concatenate(obstacles),
-        obstacle_element=np.concatenate(elements),
-        water_xyz=scene.water_xyz,
-    ), origin
+        parts.append(replace(mate, xyz=xyz, obstacle_xyz=obstacles, obstacle_element=elements))
+    return replace(_join(parts), water_xyz=scene.water_xyz), np.concatenate(origins)
 
 
-def _links(scene: Scene) -> NDArray[np.int64]:
-    return np.stack([scene.previous, scene.following, scene.disulfide])
+def _join(parts: list[Scene]) -> Scene:
+    columns = {key: np.concatenate([vars(part)[key] for part in parts]) for key in vars(parts[0])}
+    sizes = [len(part) for part in parts]
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    for link in ("previous", "following", "disulfide"):
+        columns[link] += starts * (columns[link] >= 0)
+    return Scene(**columns)
