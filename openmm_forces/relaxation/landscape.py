@@ -12,8 +12,8 @@ from openmm_forces.add import add_rotamer_forces, force_library
 from openmm_forces.locked import LockedForces
 from openmm_forces.relaxation.minimiser import minimise
 from openmm_forces.relaxation.molecule import Molecule
-from openmm_forces.relaxation.nonbonded import CHARGE, CUTOFF, DEPTH, adapt_nonbonded, ramp
-from openmm_forces.relaxation.restraints import Guards, held_wells, tether_stiffness, tethers
+from openmm_forces.relaxation.nonbonded import CHARGE, DEPTH, adapt_nonbonded, ramp
+from openmm_forces.relaxation.restraints import Guards, Tethers, held_wells
 from openmm_forces.relaxation.settings import FORCE_FIELDS, RelaxSettings
 from openmm_forces.relaxation.stiffness import Stiffness
 from rotamer_plugin.errors import RotamerError
@@ -75,13 +75,13 @@ class Landscape:
     def __init__(self, molecule: Molecule, settings: RelaxSettings) -> None:
         self.molecule, self.settings, self.guards = molecule, settings, Guards(molecule)
         self._centre = molecule.xyz.mean(axis=0)  # Single precision is finest near the origin.
-        tether = tether_stiffness(molecule, str(settings.restraints), settings.stiffness)
-        self._stiffness = Stiffness(molecule.bonds, molecule.mobile, tether)
+        start = self._to_openmm(molecule.xyz)
+        self._tethers = Tethers(molecule, settings, start)
+        self._stiffness = Stiffness(molecule.bonds, molecule.mobile, self._tethers.stiffness)
 
         topology = molecule.topology()
         self._system = system = self._parameterise(topology)
-        start = self._to_openmm(molecule.xyz)
-        self._add(tethers(tether, start), "restraints")
+        self._add(self._tethers.force, "restraints")
         self._add(self.guards.force(), "restraints")
         if settings.potential:
             before = system.getNumForces()
@@ -113,7 +113,7 @@ class Landscape:
         force_field = load_force_field(name, solvent)
         try:
             system = force_field.createSystem(
-                topology, app.CutoffNonPeriodic, CUTOFF[solvent], removeCMMotion=False
+                topology, app.CutoffNonPeriodic, self.settings.cutoff, removeCMMotion=False
             )
         except Exception as error:  # Again the bare class, where several templates fit.
             raise RotamerError(
@@ -124,7 +124,7 @@ class Landscape:
         if system.getNumParticles() != len(molecule) or openmm.NonbondedForce not in kinds:
             raise RotamerError(f"{name}: has no plain fixed charges. Choose another force field.")
 
-        adapt_nonbonded(system, molecule, solvent, self.settings.protocol == "fast")
+        adapt_nonbonded(system, molecule, self.settings)
         for force in system.getForces():
             force.setForceGroup(_GROUPS.index(_STOCK_GROUPS.get(type(force), "torsions")))
         return system
@@ -143,7 +143,8 @@ class Landscape:
         return {row: (means[i], widths[i]) for row, i in enumerate(self.molecule.residues)}
 
     def reassign(self, xyz: np.ndarray) -> None:
-        """Move the wells of the held and locked forces to these side chains."""
+        """Move the tethers, and the wells of the held and locked forces, to these side chains."""
+        self._tethers.follow_side_chains(self._context, self._to_openmm(xyz))
         if isinstance(self._rotamers, LockedForces):
             wells = self._wells(xyz) if self.settings.rotamer_forces == "held" else None
             self._rotamers.reassign(self._context, self._to_openmm(xyz), wells=wells)

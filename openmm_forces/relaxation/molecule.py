@@ -1,7 +1,7 @@
 """One model as the particles that OpenMM sees, and the way back to the model's atoms.
 
 Every run of bonded amino acids ends in charged termini, since all force fields have those. Where
-the chain is only broken, or goes on in a residue without parameters, the terminal atoms are dummies.
+the chain is only broken, or goes on in a residue without parameters, their extra atoms are dummies.
 """
 
 from dataclasses import replace

@@ -8,11 +8,11 @@ import openmm
 from numpy.typing import NDArray
 
 from openmm_forces.relaxation.molecule import Molecule
+from openmm_forces.relaxation.settings import RelaxSettings
 from rotamer_plugin.chemistry import N, O
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure.names import IS_METAL
 
-CUTOFF = {"screened": 0.8, "vacuum": 2.0, "obc2": 2.0, "gbn2": 2.0}  # nm
 # Context parameters: factors on every particle's three values, and on the 1-4 pairs' charges.
 CHARGE, SIZE, DEPTH, CHARGE_1_4 = "relax_charge", "relax_size", "relax_depth", "relax_charge_1_4"
 _SWITCH = 0.1  # nm before the cutoff
@@ -38,8 +38,8 @@ def _plain(values: list) -> list:
     return [getattr(value, "_value", value) for value in values]  # OpenMM's own units.
 
 
-def adapt_nonbonded(system: openmm.System, molecule: Molecule, solvent: str, ramped: bool) -> None:
-    """Add the obstacles and the parameters. Only a `ramped` System heeds CHARGE_1_4."""
+def adapt_nonbonded(system: openmm.System, molecule: Molecule, settings: RelaxSettings) -> None:
+    """Add the obstacles and the parameters. Only the fast protocol has use for CHARGE_1_4."""
     force = next(f for f in system.getForces() if isinstance(f, openmm.NonbondedForce))
     count = len(molecule)
     values = np.array([_plain(force.getParticleParameters(i)) for i in range(count)])
@@ -65,15 +65,15 @@ def adapt_nonbonded(system: openmm.System, molecule: Molecule, solvent: str, ram
         force.addParticleParameterOffset(SIZE, particle, 0, sigma, 0)
         force.addParticleParameterOffset(DEPTH, particle, 0, 0, depth)
     _exclude_fixed_pairs(force, molecule)
-    for index in range(force.getNumExceptions() if ramped else 0):
+    for index in range(force.getNumExceptions() if settings.protocol == "fast" else 0):
         one, other, product, sigma, depth = _plain(force.getExceptionParameters(index))
         if product:
             force.setExceptionParameters(index, one, other, 0, sigma, depth)
             force.addExceptionParameterOffset(CHARGE_1_4, index, product, 0, 0)
 
-    force.setReactionFieldDielectric(_CONDUCTOR if solvent == "screened" else 1.0)
+    force.setReactionFieldDielectric(_CONDUCTOR if settings.solvent == "screened" else 1.0)
     force.setUseSwitchingFunction(True)
-    force.setSwitchingDistance(CUTOFF[solvent] - _SWITCH)
+    force.setSwitchingDistance(settings.cutoff - _SWITCH)
     for born in system.getForces():
         if isinstance(born, openmm.CustomGBForce | openmm.GBSAOBCForce):
             _adapt_born_model(born, molecule, values[:, 0])

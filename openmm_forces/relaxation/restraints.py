@@ -5,6 +5,7 @@ import openmm
 from numpy.typing import NDArray
 
 from openmm_forces.relaxation.molecule import Molecule
+from openmm_forces.relaxation.settings import RelaxSettings
 from rotamer_plugin.chemistry import CA, CB, CHI_COUNT, GLY, TYPE_INDEX, C, N
 from rotamer_plugin.geometry import dihedrals, measure_chi, wrap
 from rotamer_plugin.library import Library
@@ -19,27 +20,32 @@ _CIS, _PEPTIDE_SLACK = 60.0, 35.0
 _CENTRE, _CENTRE_SLACK = 34.0, 16.0
 _FLAT_GROUP_WIDTH = 15.0
 _FARTHEST = 3.0  # Widths from its rotamer's mean at which a chi may be held.
-NARROWING = 0.3
+_NARROWING = 0.25  # The force field's own torques would shift a well of the library's width.
 
 
-def tether_stiffness(molecule: Molecule, restraints: str, stiffness: float) -> NDArray[np.float64]:
-    """Return (p + k,) in kJ/mol/nm^2."""
-    chosen = {
-        "backbone": molecule.slot < CB,
-        "ca": molecule.slot == CA,
-        "heavy": np.True_,
-        "none": np.False_,
-    }[restraints] & ((molecule.element > 1) & (molecule.source >= 0))
-    return np.pad(chosen * stiffness * _KCAL_PER_SQUARE_ANGSTROM, (0, len(molecule.obstacles)))
+class Tethers:
+    """Harmonic restraints to `xyz` in nm. stiffness : (p + k,) in kJ/mol/nm^2."""
 
+    def __init__(self, molecule: Molecule, settings: RelaxSettings, xyz: np.ndarray) -> None:
+        slot = molecule.slot
+        chosen = {"heavy": slot >= 0, "backbone": slot < CB, "ca": slot == CA, "none": slot < 0}
+        tied = chosen[str(settings.restraints)] & (molecule.element > 1) & (molecule.source >= 0)
+        k = settings.stiffness * _KCAL_PER_SQUARE_ANGSTROM
+        self.stiffness = np.pad(tied * k, (0, len(molecule.obstacles)))
+        self.force = openmm.CustomExternalForce(f"{k / 2}*((x-x0)^2+(y-y0)^2+(z-z0)^2)")
+        for name in ("x0", "y0", "z0"):
+            self.force.addPerParticleParameter(name)
+        self._particles = np.flatnonzero(tied).tolist()
+        self._past_cb = np.flatnonzero(slot[tied] > CB).tolist()
+        for particle in self._particles:
+            self.force.addParticle(particle, xyz[particle].tolist())
 
-def tethers(stiffness: np.ndarray, xyz: np.ndarray) -> openmm.Force:
-    force = openmm.CustomExternalForce("k/2*((x-x0)^2+(y-y0)^2+(z-z0)^2)")
-    for name in ("k", "x0", "y0", "z0"):
-        force.addPerParticleParameter(name)
-    for particle in np.flatnonzero(stiffness).tolist():
-        force.addParticle(particle, [stiffness[particle], *xyz[particle]])
-    return force
+    def follow_side_chains(self, context: openmm.Context, xyz: np.ndarray) -> None:
+        """Tie repacked side chains to where they are now."""
+        for row in self._past_cb:
+            particle = self._particles[row]
+            self.force.setParticleParameters(row, particle, xyz[particle].tolist())
+        self.force.updateParametersInContext(context)
 
 
 class Guards:
@@ -99,4 +105,4 @@ def held_wells(scene: Scene, library: Library) -> tuple[NDArray[np.float64], NDA
         mean, sigma, k = maps.means(*where), maps.widths(*where), maps.kind.n_rotameric
         offset = turned(means[rows, :k] - mean).clip(-_FARTHEST * sigma, _FARTHEST * sigma)
         means[rows, :k], widths[rows, :k] = mean + offset, sigma
-    return means, NARROWING * widths
+    return means, _NARROWING * widths

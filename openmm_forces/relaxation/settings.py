@@ -19,7 +19,7 @@ FORCE_FIELDS = {
     "charmm36": "charmm36.xml",
 }
 SOLVENTS = ("screened", "vacuum", "obc2", "gbn2")
-RESTRAINTS = ("backbone", "ca", "heavy", "none")
+RESTRAINTS = ("heavy", "backbone", "ca", "none")
 ROTAMER_FORCES = ("held", "free", "locked", "none")
 
 
@@ -28,7 +28,7 @@ class RelaxSettings:
     """protocol : One of PROTOCOLS.
     force_field : One of FORCE_FIELDS, or an OpenMM XML file with fixed charges.
     solvent : "screened" fades the charges out with distance. "obc2" and "gbn2" are Born models.
-    restraints : The atoms tied to where they start. By default the backbone, when minimising.
+    restraints : The atoms tied to where they start. By default all heavy ones, when minimising.
     stiffness : Of those restraints, in kcal/mol/A^2.
     rotamer_forces : "held" is a well about each starting chi, and the default when minimising.
         The other protocols take "free". It and "locked" are the forms of `add_rotamer_forces`.
@@ -45,7 +45,7 @@ class RelaxSettings:
     force_field: str = "amber14"
     solvent: str = "screened"
     restraints: str | None = None
-    stiffness: float = 5.0
+    stiffness: float = 20.0
     rotamer_forces: str | None = None
     library: "LibrarySource" = None
     smoothing: float | None = None
@@ -59,7 +59,7 @@ class RelaxSettings:
     def __post_init__(self) -> None:
         minimising = self.protocol == "minimize"
         if self.restraints is None:
-            object.__setattr__(self, "restraints", "backbone" if minimising else "none")
+            object.__setattr__(self, "restraints", "heavy" if minimising else "none")
         if self.rotamer_forces is None:
             object.__setattr__(self, "rotamer_forces", "held" if minimising else "free")
         for name, choices in (
@@ -75,6 +75,13 @@ class RelaxSettings:
                 f"The stiffness is {self.stiffness}. Give over 0, or else --restraints none."
             )
         PackSettings(energy=self.energy, seed=self.seed, threads=self.threads)
+
+    @property
+    def cutoff(self) -> float:
+        """Of the nonbonded terms, in nm. Side chains that roam need the stronger screening."""
+        if self.solvent != "screened":
+            return 2.0
+        return 1.2 if self.protocol == "minimize" else 0.8
 
     def packing(self, seed: int = 0) -> PackSettings:
         """The learned energy has a library of its own, so only scwrl3 is given the chosen one."""

@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(FORCE_FIELDS)} or an OpenMM XML file (default: amber14)",
     )
     add("--solvent", choices=SOLVENTS, help="default: screened, which is also the fastest")
-    add("--restraints", choices=RESTRAINTS, help="default: backbone for minimize, otherwise none")
+    add("--restraints", choices=RESTRAINTS, help="default: heavy for minimize, otherwise none")
     add(
         "--stiffness",
         type=float,
