@@ -32,6 +32,13 @@ def wrap(angle: ArrayLike, period: ArrayLike = 2 * np.pi) -> NDArray[np.float64]
     return np.subtract(angle, turns * period)
 
 
+def bond_angles(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> NDArray[np.float64]:
+    """Return the angles at `b` of (..., 3) points in radians, NaN where a point is."""
+    u, v = a - b, c - b
+    cosine = (u * v).sum(-1) / np.sqrt((u * u).sum(-1) * (v * v).sum(-1))
+    return np.arccos(cosine.clip(-1, 1))
+
+
 def dihedrals(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> NDArray[np.float64]:
     """Return the dihedrals of (..., 3) points in radians, NaN where a point is."""
     first, axis, last = b - a, c - b, d - c

@@ -13,6 +13,7 @@ from rotamer_plugin.packing.bridges import close_bridges, find_partners
 from rotamer_plugin.packing.clashes import remove_clashes
 from rotamer_plugin.packing.mixture import best_angles, masses
 from rotamer_plugin.packing.overlap import OBSTACLE_CLASS, WATER
+from rotamer_plugin.packing.rings import ease_rings
 from rotamer_plugin.scene import Scene
 
 _REACH = 15.0  # angstroms between the CB of two side chains that can touch
@@ -78,5 +79,6 @@ def settle(
         *(states, weight, aim.chi, sigma, aim.bend),
         *(types, xyz, scene.previous, partner, *near, loose, classes),
     )
+    ease_rings(scene, poses, xyz)
     chi = wrap(poses[:, :4])
     return Settled(xyz, chi, origin, masses(types, chi, states, belief, candidates.chi, sigma))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from rotamer_plugin.chemistry import ANGLE, CA, CB, OFFSET, C, N, O
-from rotamer_plugin.geometry import measure_chi
+from rotamer_plugin.geometry import bond_angles, measure_chi
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.peptides import backbone_torsions
@@ -30,9 +30,8 @@ class Batch:
 
 
 def _measure_bend(scene: Scene) -> NDArray[np.float32]:
-    xyz = scene.xyz
-    a, b = (xyz[:, ends] - xyz[:, [CA, CA, CB]] for ends in ([N, C, CA], [CB, CB, CB + 1]))
-    angle = np.arctan2(np.linalg.norm(np.cross(a, b), axis=2), (a * b).sum(2))
+    corners = [N, C, CA], [CA, CA, CB], [CB, CB, CB + 1]
+    angle = bond_angles(*(scene.xyz[:, atoms] for atoms in corners))
     ideal = np.stack([ANGLE[:, CB], OFFSET[:, CB], ANGLE[:, CB + 1]], axis=1)
     return np.nan_to_num(angle - ideal[scene.types]).astype(np.float32)
 

@@ -13,9 +13,23 @@ from rotamer_plugin.learned.energy import learned_energy
 from rotamer_plugin.learned.weights import Weights, log_odds
 from rotamer_plugin.packing.mixture import TOLERANCE
 from rotamer_plugin.packing.settle import settle
+from rotamer_plugin.scene import Scene
 from rotamer_plugin.training.examples import Example
 
 ORDERED = 0.75  # The least trust that a side chain needs to be judged.
+
+
+def bare_backbone(native: Scene) -> Scene:
+    """Take away all that tells of the side chains."""
+    return replace(
+        native,
+        xyz=np.where(np.arange(14)[:, None] < CB, native.xyz, np.nan),
+        free=np.ones(len(native), bool),
+        disulfide=np.full(len(native), -1),
+        obstacle_xyz=native.obstacle_xyz[:0],
+        obstacle_element=native.obstacle_element[:0],
+        water_xyz=native.water_xyz[:0],
+    )
 
 
 def repack(examples: Sequence[Example], weights: Weights) -> tuple[np.ndarray, np.ndarray]:
@@ -23,15 +37,7 @@ def repack(examples: Sequence[Example], weights: Weights) -> tuple[np.ndarray, n
     masses, right = [], []
     for example in examples:
         native = example.scene
-        scene = replace(
-            native,
-            xyz=np.where(np.arange(14)[:, None] < CB, native.xyz, np.nan),
-            free=np.ones(len(native), bool),
-            disulfide=np.full(len(native), -1),
-            obstacle_xyz=native.obstacle_xyz[:0],
-            obstacle_element=native.obstacle_element[:0],
-            water_xyz=native.water_xyz[:0],
-        )
+        scene = bare_backbone(native)
         candidates, graph = learned_energy(scene, weights)
         packed = settle(scene, candidates, loopy_beliefs(graph)[0])
         error = wrap(packed.chi - measure_chi(native.types, native.xyz), CHI_PERIOD[native.types])
