@@ -61,13 +61,11 @@ class Sample:
         own = self.read_chi.multiply(shares).sum(1).astype(np.float64)
         return -np.log(own * CHI_NODES / self.kind.period + 1e-9).sum()
 
-    def nearest_cell(self, side: int = SIDE) -> NDArray[np.int64]:
-        """Return (n,) flat indices on a grid of side x side nodes from -180."""
-        return (np.floor((self.backbone + 180) * side / 360 + 0.5).astype(int) % side) @ (side, 1)
-
     @property
     def count(self) -> NDArray[np.int64]:
-        return np.bincount(self.nearest_cell(), minlength=SIDE * SIDE).reshape(SIDE, SIDE)
+        """(36, 36) How many lie nearest each cell."""
+        cell = (np.floor((self.backbone + 180) * SIDE / 360 + 0.5).astype(int) % SIDE) @ (SIDE, 1)
+        return np.bincount(cell, minlength=SIDE * SIDE).reshape(SIDE, SIDE)
 
     def splits(self) -> Iterator[tuple["Sample", "Sample"]]:
         """Yield each fold's training part and held-out part."""

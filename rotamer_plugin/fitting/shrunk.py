@@ -22,7 +22,7 @@ from rotamer_plugin.library.grid import CELLS, NEIGHBOURS, SIDE, STEP, normalise
 from rotamer_plugin.library.kinds import CHI_NODES, Kind
 from rotamer_plugin.library.maps import RotamerMaps
 
-# Each stage's kappa in phi and in psi as fractions of the fitted one, and its relative pseudo-count.
+# Each stage's kappa in phi and in psi as fractions of the fitted one, and a factor on _PRIOR.
 _AXES = [(1 / 16, 0, 0.5), (0, 1 / 16, 0.5), *[(1 / 2, 0, 1), (0, 1 / 2, 1)] * 2]
 _STAGES = [*_AXES, *[(1 / 16, 1 / 16, 1)] * 2, *[(1 / 4, 1 / 4, 2)] * 2, *[(1, 1, 8)] * 2]
 # Pseudo-counts in residues, tuned on held-out chains.

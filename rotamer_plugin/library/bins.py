@@ -47,7 +47,7 @@ def fixed_bins(kind: Kind, density: np.ndarray, width: float) -> Bins:
 
 
 def modal_bins(kind: Kind, density: np.ndarray) -> tuple[Bins, np.ndarray]:
-    """Return 30-degree bins that count up from one on the mode of (..., 36) shares, and that mode."""
+    """Return 30-degree bins, the first on the mode of (..., 36) shares, and that mode."""
     size = CHI_NODES * _FINE
     fine = np.exp(np.log(density.reshape(-1, CHI_NODES)) @ upsampler(_FINE).astype(np.float32))
     peak = fine.argmax(1)

@@ -99,8 +99,6 @@ class RotamerMaps:
         )
         return Splines(*map(_coefficients, maps))
 
-    _splines = property(lambda self: self.splines)
-
     def probabilities(
         self,
         phi: ArrayLike,
@@ -162,7 +160,7 @@ class RotamerMaps:
         if self.chi_density is None:
             raise RotamerError(f"{self.kind.name} has no non-rotameric chi. Use means and widths.")
         table, step = self.splines.log_chi_density, self.kind.period / CHI_NODES
-        halves = upsampler(2)
+        halves = upsampler(2).astype(np.float32)
 
         def evaluate(phi: np.ndarray, psi: np.ndarray, chi: np.ndarray, row: np.ndarray) -> object:
             def at_chi(values: np.ndarray, slope: bool = False) -> np.ndarray:
@@ -172,8 +170,9 @@ class RotamerMaps:
                 )
 
             logs = _read(table, phi, psi, row)
-            curve = np.exp(logs @ halves)
-            total = curve.sum(1)
+            curve = np.exp(logs.astype(np.float32) @ halves)
+            # The trapezoid rule is near exact on a circle.
+            total = (curve @ np.ones(2 * CHI_NODES, np.float32)).astype(np.float64)
             rho = np.exp(at_chi(logs)) / (total * step / 2)
             if derivative == "chi":
                 return rho * at_chi(logs, slope=True) / step

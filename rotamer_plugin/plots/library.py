@@ -177,11 +177,12 @@ def _draw_bandwidths(library: Library, kind: Kind, rotamers: list[int]) -> "Figu
             panel.plot(*point, "o", color=line.get_color(), markersize=4)
             if curve.rotamer == "all":
                 text, place = f"{step}%: {at:.0f}", {"textcoords": "offset points", "fontsize": 8}
-                panel.annotate(text, point, (2, -11), **place)
+                panel.annotate(text, point, (2, -11), ha="left" if step else "right", **place)
     means = [f"chi{chi + 1}" for chi in range(kind.n_rotameric)]
     for panel, estimate in zip(panels, estimates, strict=True):
         gain = "squared error (deg²)" if estimate in means else "log-likelihood (nats)"
-        panel.set_xscale("symlog", linthresh=3, linscale=0.4)
+        panel.set_xscale("symlog", linthresh=3, linscale=0.6)
+        panel.set_xticks([0, 10, 100, 1000], ["0", "10", "100", "1000"])
         panel.set(title=estimate, xlabel="κ", ylabel=f"gain in {gain}", xlim=(0, KAPPAS[-1]))
         panel.set_ylim(-0.05 * (top := max(panel.dataLim.ymax, 1e-3)), 1.08 * top)
         if len(panel.get_legend_handles_labels()[0]) > 1:
