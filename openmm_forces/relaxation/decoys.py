@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -61,6 +62,8 @@ def relax_files(
     stems = plan_outputs([*inputs, *inputs], output, format=format)  # Twice, to get a folder.
     numbers = range(1, decoys + 1)
     pairs = [(source, _renamed(stem, f"_{k:04}")) for source, stem in stems for k in numbers]
+    for source, target in pairs:  # Another run's decoys stop this one before it adds to them.
+        _finished(chosen, source, target)
     made = run_each(partial(_make_decoy, chosen, format, output), pairs, jobs)
     results = iter(progress(made, "relaxing", len(pairs)))
     for _, stem in stems:
@@ -105,25 +108,33 @@ def _relax_file(
     return Outcome(target, relaxed.scores, relaxed.warnings, False)
 
 
+def _record_of(target: str) -> Path:
+    return Path(target).with_name(f".{Path(target).name}.json")
+
+
+def _finished(settings: RelaxSettings, source: str, target: str) -> Outcome | None:
+    """Return the decoy if an equal run has made it, and refuse one that another run has made."""
+    if not (_record_of(target).exists() and os.path.exists(target)):
+        return None
+    with suppress(json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        record = json.loads(_record_of(target).read_bytes())
+        if (record["recipe"], record["output"]) == (_recipe(source, settings), _digest(target)):
+            return Outcome(target, record["scores"], record["warnings"], True)
+    raise RotamerError(
+        f"{target}: was edited, or made from another input or with other settings. "
+        "Delete the decoys, or choose another folder."
+    )
+
+
 def _make_decoy(
     settings: RelaxSettings, format: str | None, output: str, source: str, target: str
 ) -> Outcome:
-    path = Path(target).with_name(f".{Path(target).name}.json")
+    if outcome := _finished(settings, source, target):
+        return outcome
     recipe = _recipe(source, settings)
-    if path.exists() and os.path.exists(target):
-        try:
-            record = json.loads(path.read_bytes())
-            if (record["recipe"], record["output"]) == (recipe, _digest(target)):
-                return Outcome(target, record["scores"], record["warnings"], True)
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise RotamerError(
-            f"{output}: holds decoys of {source} that were edited, or made from another input or "
-            "with other settings. Delete them, or choose another folder."
-        )
     outcome = _relax_file(settings, format, output, source, target, int(_split(target)[0][-4:]))
     record = {"recipe": recipe, "output": _digest(target), **outcome._asdict()}
-    with atomic_output(path) as stream:
+    with atomic_output(_record_of(target)) as stream:
         stream.write(json.dumps(record).encode())
     return outcome
 

@@ -113,7 +113,10 @@ class Landscape:
         force_field = load_force_field(name, solvent)
         try:
             system = force_field.createSystem(
-                topology, app.CutoffNonPeriodic, self.settings.cutoff, removeCMMotion=False
+                topology,
+                app.CutoffNonPeriodic,
+                self.settings.cutoff * unit.nanometer,
+                removeCMMotion=False,
             )
         except Exception as error:  # Again the bare class, where several templates fit.
             raise RotamerError(
@@ -148,6 +151,9 @@ class Landscape:
         if isinstance(self._rotamers, LockedForces):
             wells = self._wells(xyz) if self.settings.rotamer_forces == "held" else None
             self._rotamers.reassign(self._context, self._to_openmm(xyz), wells=wells)
+
+    def loosen(self, residues: np.ndarray) -> None:
+        self._tethers.loosen(self._context, np.isin(self.molecule.residue, residues))
 
     def _set(self, parameters: dict[str, float]) -> None:
         for name, value in parameters.items():

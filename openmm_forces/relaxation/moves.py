@@ -34,7 +34,8 @@ def repack(
     free = np.zeros(len(scene), bool)
     free[rows] = ~molecule.fixed[molecule.index[rows, CB + 1]] & (CHI_COUNT[scene.types[rows]] > 0)
     # Another conformer may share the atoms that would move.
-    free &= (scene.disulfide < 0) & ~model.has_altloc
+    free &= ~model.residues.any(~model.residues.major)[model.scene_residues]
+    free &= scene.disulfide < 0
     if only is not None:
         free &= np.isin(np.arange(len(scene)), only)
     if not free.any():

@@ -18,6 +18,7 @@ _KT = GAS_CONSTANT * ROOM_TEMPERATURE
 _ENTANGLED = 1.8  # angstroms between heavy atoms. Pushing them apart could leave a ring threaded.
 _OVERLAPPED = 500.0  # kJ/mol of van der Waals energy per residue
 _UNTANGLING = (100.0, 60)
+_LOOSENINGS = 2
 
 
 def run_protocol(landscape: Landscape, decoy: int) -> NDArray[np.float64]:
@@ -32,16 +33,29 @@ def run_protocol(landscape: Landscape, decoy: int) -> NDArray[np.float64]:
         xyz = _fast(landscape, xyz, rng)
     elif settings.protocol == "classic":
         xyz = _classic(landscape, xyz, rng)
-    return landscape.minimise(xyz, *_TIGHT)[0]
+    xyz, _ = landscape.minimise(xyz, *_TIGHT)
+    for _ in range(0 if settings.restraints == "none" else _LOOSENINGS):
+        if len(residues := _clashing(landscape, xyz)):  # Their tethers are what keeps them there.
+            landscape.loosen(residues)
+            xyz, _ = landscape.minimise(xyz, *_TIGHT)
+    return xyz
+
+
+def _clashing(landscape: Landscape, xyz: np.ndarray, within: float = np.inf) -> NDArray[np.int64]:
+    """Return the residues of the clashes that are closer than `within`, and can move."""
+    molecule, scene = landscape.molecule, landscape.molecule.model.scene
+    heavy = molecule.heavy_atoms(xyz)
+    found = find_clashes(scene.types, heavy, scene.obstacle_xyz, scene.obstacle_element)
+    particles = molecule.index.ravel()
+    atoms = np.stack(found[:2])[:, found.distance < within].ravel()
+    atoms = atoms[atoms < len(particles)]
+    return atoms[(particles[atoms] >= 0) & ~molecule.fixed[particles[atoms]]] // 14
 
 
 def _untangled(landscape: Landscape, xyz: np.ndarray) -> NDArray[np.float64]:
     """Rebuild side chains that lie within other atoms, and let bad overlaps out gently."""
-    scene = landscape.scene(xyz)
-    found = find_clashes(scene.types, scene.xyz, scene.obstacle_xyz, scene.obstacle_element)
-    residues = np.stack(found[:2])[:, found.distance < _ENTANGLED] // 14
-    xyz = repack(landscape, xyz, only=residues)
-    if not landscape.scores(xyz)["van_der_waals"] < _OVERLAPPED * len(scene):
+    xyz = repack(landscape, xyz, only=_clashing(landscape, xyz, _ENTANGLED))
+    if not landscape.scores(xyz)["van_der_waals"] < _OVERLAPPED * len(landscape.molecule.residues):
         for repulsion in (1e-4, *RAMP[:2]):
             xyz, _ = landscape.minimise(xyz, *_UNTANGLING, repulsion)
     return xyz

@@ -14,6 +14,7 @@ from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.names import TYPE_NAMES
 
 _KCAL_PER_SQUARE_ANGSTROM = 418.4  # kJ/mol/nm^2
+_LOOSENING = 0.1
 _GUARD = 2000.0  # kJ/mol/rad^2, outside the range that sound structures use.
 # Degrees.
 _CIS, _PEPTIDE_SLACK = 60.0, 35.0
@@ -29,22 +30,30 @@ class Tethers:
     def __init__(self, molecule: Molecule, settings: RelaxSettings, xyz: np.ndarray) -> None:
         slot = molecule.slot
         chosen = {"heavy": slot >= 0, "backbone": slot < CB, "ca": slot == CA, "none": slot < 0}
-        tied = chosen[str(settings.restraints)] & (molecule.element > 1) & (molecule.source >= 0)
+        tied = chosen[str(settings.restraints)] & (molecule.element > 1) & (molecule.name != "OXT")
         k = settings.stiffness * _KCAL_PER_SQUARE_ANGSTROM
         self.stiffness = np.pad(tied * k, (0, len(molecule.obstacles)))
-        self.force = openmm.CustomExternalForce(f"{k / 2}*((x-x0)^2+(y-y0)^2+(z-z0)^2)")
-        for name in ("x0", "y0", "z0"):
+        self.force = openmm.CustomExternalForce("k/2*((x-x0)^2+(y-y0)^2+(z-z0)^2)")
+        for name in ("k", "x0", "y0", "z0"):
             self.force.addPerParticleParameter(name)
-        self._particles = np.flatnonzero(tied).tolist()
-        self._past_cb = np.flatnonzero(slot[tied] > CB).tolist()
-        for particle in self._particles:
-            self.force.addParticle(particle, xyz[particle].tolist())
+        self._particles, self._past_cb = np.flatnonzero(tied), slot[tied] > CB
+        self._values = np.column_stack([self.stiffness, xyz])[self._particles]
+        for particle, values in zip(self._particles.tolist(), self._values.tolist(), strict=True):
+            self.force.addParticle(particle, values)
 
     def follow_side_chains(self, context: openmm.Context, xyz: np.ndarray) -> None:
         """Tie repacked side chains to where they are now."""
-        for row in self._past_cb:
-            particle = self._particles[row]
-            self.force.setParticleParameters(row, particle, xyz[particle].tolist())
+        self._values[self._past_cb, 1:] = xyz[self._particles[self._past_cb]]
+        self._update(context, self._past_cb)
+
+    def loosen(self, context: openmm.Context, particles: np.ndarray) -> None:
+        """Weaken the tethers of the particles marked in (p,)."""
+        self._values[particles[self._particles], 0] *= _LOOSENING
+        self._update(context, particles[self._particles])
+
+    def _update(self, context: openmm.Context, changed: np.ndarray) -> None:
+        for row in np.flatnonzero(changed).tolist():
+            self.force.setParticleParameters(row, self._particles[row], self._values[row].tolist())
         self.force.updateParametersInContext(context)
 
 
