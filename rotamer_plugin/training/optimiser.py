@@ -51,7 +51,7 @@ class Optimiser:
             self.state |= {f"{key}/{name}": x for key, x in self._adam.state[value].items()}
 
     def step(self, gradients: Sequence[Tensor], step: int, steps: int) -> None:
-        rate = min((step + 1) / WARM_UP, 1, (1 - step / steps) / DECAYING_SHARE)
+        rate = min((step + 1) / WARM_UP, 1, ((1 - step / steps) / DECAYING_SHARE) ** 1.5)
         for value, gradient in zip(self.parameters.values(), gradients, strict=True):
             value.grad = gradient.contiguous()
         if not torch.nn.utils.clip_grad_norm_(
