@@ -80,19 +80,22 @@ def likelihood(args):
             print(f"step-down {step:2}: wells {loss[0]:.4f}, chi {loss[1]:.3f}")
 
 
+def faspr_accuracy(args, source, smoothing):
+    with tempfile.TemporaryDirectory() as scratch:
+        program, packed = shutil.copy(args.program, scratch), Path(scratch, "packed")
+        export(scratch, "faspr", source, smoothing)
+        packed.mkdir()
+        for path in sorted(Path(args.backbones).iterdir()):
+            command = [program, "-i", path, "-o", packed / path.name]
+            subprocess.run(command, check=True, capture_output=True)
+        summary = compare(args.natives, packed).summary()
+    return {**summary["ordered"], "clashes": summary["clashes"]}
+
+
 def faspr(args):
-    rows = []
-    for label, source in (("published", args.published), ("ours", args.library)):
-        with tempfile.TemporaryDirectory() as scratch:
-            program, packed = shutil.copy(args.program, scratch), Path(scratch, "packed")
-            export(scratch, "faspr", source)
-            packed.mkdir()
-            for path in sorted(Path(args.backbones).iterdir()):
-                command = [program, "-i", path, "-o", packed / path.name]
-                subprocess.run(command, check=True, capture_output=True)
-            summary = compare(args.natives, packed).summary()
-        rows.append({"library": label, **summary["ordered"], "clashes": summary["clashes"]})
-    print(format_rows(rows))
+    sources = {"published": (args.published, None)}
+    sources |= {f"ours, {step}%": (args.library, step) for step in (0, 5)}
+    print(format_rows([{"library": k, **faspr_accuracy(args, *v)} for k, v in sources.items()]))
 
 
 def bandwidths(_):

@@ -1,5 +1,6 @@
 """How usual each side chain of a structure is, by the library."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def percentiles(maps: RotamerMaps, phi: np.ndarray, psi: np.ndarray, chi: np.nda
 
 
 def _rounded(values: np.ndarray, places: int) -> list[Any]:
-    return np.where(np.isnan(values), None, values.round(places) + 0.0).tolist()  # type: ignore[call-overload]
+    return [None if math.isnan(x) else x for x in (values.round(places) + 0.0).tolist()]
 
 
 def _score_model(model: Model, number: int, library: Library) -> list[dict[str, Any]]:

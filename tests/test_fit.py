@@ -77,7 +77,7 @@ def test_too_little_data_is_refused(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "PDBchain len method resol rfac freerfac\n1UBIA 76 XRAY 1.8 0.16 0.2\n1UBIb 9 XRAY 1.8 0.16 NA",
+        "PDBchain len method resol rfac freerfac\n1UBIA 76 XRAY 1.8 0.16 0.2\n1UBIb 9 X 1.8 0.16",
         "IDs length Exptl. resolution R-factor FreeRvalue\r\n1ubi_A 76 XRAY 1.80 0.16 1\r\n"
         "\r\n1ubi_b 76 XRAY 1.80 0.16 1\r\n",
         '\ufeffpdb,chain,resolution,rfac\n"1ubi",A,1.8,0.16\n1ubi,b,1.8,0.16 # note\n',

@@ -104,7 +104,7 @@ def old_library():
     lines = []
     for name in TYPES:
         kind = KINDS[name]
-        tails = [[*kind.wells[0], 0, 0, 0][:4] + [1, *[*kind.centres[0], 0, 0, 0][:4], *[10] * 4]]
+        tails = [[*[*kind.wells[0], 0, 0, 0][:4], 1, *[*kind.centres[0], 0, 0, 0][:4], *[10] * 4]]
         if kind.residue.non_rotameric:
             tails[0][kind.n_rotameric] = 1
         if name == "PHE":

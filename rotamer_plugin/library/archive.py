@@ -62,7 +62,8 @@ def write_library(
     """Write levels[step-down][kind], each as `encode` gave it. The first level is the default."""
     names = sorted(counts)
     count = np.array([counts[name] for name in names], "<i4")
-    arrays, fingerprints = {}, {}
+    arrays: dict[str, np.ndarray] = {}
+    fingerprints = {}
     for level, kinds in levels.items():
         codes = np.concatenate([kinds[name] for name in names], axis=2).astype("<i2")
         digest = hashlib.sha256(codes.tobytes() + count.tobytes())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -127,7 +127,7 @@ class RotamerMaps:
     ) -> np.ndarray:
         """Return the means of the rotameric chi, as (..., R, k) or (..., k)."""
         queries = self._queries(rotamer, phi, psi)
-        return _in_chunks(lambda *query: _read(self.splines.mean, *query, derivative), *queries)
+        return _in_chunks(partial(_read, self.splines.mean, derivative=derivative), *queries)
 
     def widths(
         self,
@@ -162,7 +162,9 @@ class RotamerMaps:
         table, step = self.splines.log_chi_density, self.kind.period / CHI_NODES
         halves = upsampler(2).astype(np.float32)
 
-        def evaluate(phi: np.ndarray, psi: np.ndarray, chi: np.ndarray, row: np.ndarray) -> object:
+        def evaluate(
+            phi: np.ndarray, psi: np.ndarray, chi: np.ndarray, row: np.ndarray
+        ) -> np.ndarray:
             def at_chi(values: np.ndarray, slope: bool = False) -> np.ndarray:
                 nodes, weights = cubic_weights((chi - self.kind.chi_nodes[0]) / step, slope)
                 return np.einsum(
@@ -275,11 +277,11 @@ def _read(
     return interpolate(table, *angles, rows, derivative == "phi", derivative == "psi")
 
 
-def _in_chunks(evaluate: Callable[..., object], *arguments: ArrayLike) -> np.ndarray:
+def _in_chunks(evaluate: Callable[..., np.ndarray], *arguments: ArrayLike) -> np.ndarray:
     """Broadcast the arguments, and gather what `evaluate` makes of flat runs of them."""
     arrays = np.broadcast_arrays(*arguments)
     flat, size = [array.ravel() for array in arrays], arrays[0].size
-    first = np.asarray(evaluate(*(array[:_CHUNK] for array in flat)))
+    first = evaluate(*(array[:_CHUNK] for array in flat))
     out = np.empty((size, *first.shape[1:]))
     out[:_CHUNK] = first
     for start in range(_CHUNK, size, _CHUNK):

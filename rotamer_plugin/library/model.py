@@ -33,7 +33,7 @@ class Library(Mapping[str, RotamerMaps]):
 
     def __getitem__(self, name: str) -> RotamerMaps:
         """CPR, TPR, CYD and CYH give the pooled type where the library does not tell them apart."""
-        for key in (name, SUBTYPES.get(name)):
+        for key in (name, SUBTYPES.get(name, name)):
             if key in self._maps:
                 return self._maps[key]
         raise UnknownKind(f"{name} has no rotamers in the library. Give one of {' '.join(self)}.")

@@ -125,7 +125,7 @@ def _draw_densities(
     kind = maps.kind
     continuous = kind.residue.non_rotameric
     drawn, panels = _panels(len(rotamers) if continuous else kind.n_rotameric, height=2.6)
-    first, span = (-60, 120) if kind.residue.name == "PRO" else (0, 360)
+    first, span = (-60.0, 120.0) if kind.residue.name == "PRO" else (0, 360)
     first, span = (kind.chi_nodes[0], kind.period) if continuous else (first, span)
     angles = first + np.linspace(0, span, 361)
     for phi, psi in [(np.nan, np.nan), *places]:
