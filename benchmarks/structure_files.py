@@ -118,8 +118,7 @@ def amber(natives: list[Path], backbones: list[Path], folder: Path) -> None:
     from pdbfixer import PDBFixer
 
     forces, loaded = app.ForceField("amber14-all.xml"), 0
-    whole = [path for path in backbones if not pack(path).report.models[0].breaks()]
-    chosen = sorted(whole, key=lambda path: path.stat().st_size)[:20]
+    chosen = sorted(backbones, key=lambda path: path.stat().st_size)[:20]
     for path in chosen:
         pack(path).write(folder / "packed.pdb")
         fixer = PDBFixer(str(folder / "packed.pdb"), platform=Platform.getPlatformByName("CPU"))
@@ -128,7 +127,7 @@ def amber(natives: list[Path], backbones: list[Path], folder: Path) -> None:
         fixer.addMissingAtoms()
         fixer.addMissingHydrogens()
         loaded += not forces.getUnmatchedResidues(fixer.topology)
-    print(f"amber14 takes {loaded} of the {len(chosen)} smallest without a chain break")
+    print(f"amber14 takes {loaded} of the {len(chosen)} smallest")
 
 
 def main() -> None:

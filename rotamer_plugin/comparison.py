@@ -37,11 +37,11 @@ _TWINS = {
     "PHE": "CD1-CD2 CE1-CE2",
     "TYR": "CD1-CD2 CE1-CE2",
 }
-_SWAPPED = np.tile(np.arange(14), (20, 1))  # Atom14 order with equivalent atoms exchanged.
+SWAPPED = np.tile(np.arange(14), (20, 1))  # Atom14 order with equivalent atoms exchanged.
 for _name, _pairs in _TWINS.items():
     for _pair in _pairs.split():
         _slots = [*map(RESIDUE_TYPES[TYPE_INDEX[_name]].atoms.index, _pair.split("-"))]
-        _SWAPPED[TYPE_INDEX[_name], _slots] = _slots[::-1]
+        SWAPPED[TYPE_INDEX[_name], _slots] = _slots[::-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,7 +231,7 @@ def _in_backbone_frame(xyz: np.ndarray) -> NDArray[np.float64]:
 
 def _side_chain_rmsd(types: np.ndarray, native: np.ndarray, model: np.ndarray) -> np.ndarray:
     native, model = _in_backbone_frame(native), _in_backbone_frame(model)
-    swapped = np.take_along_axis(model, _SWAPPED[types][:, :, None], axis=1)
+    swapped = np.take_along_axis(model, SWAPPED[types][:, :, None], axis=1)
     squares = [np.nansum((native - m)[:, CB + 1 :] ** 2, axis=(1, 2)) for m in (model, swapped)]
     return np.sqrt(np.minimum(*squares) / (ATOM_COUNT[types] - CB - 1))
 

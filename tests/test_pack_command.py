@@ -129,6 +129,15 @@ def test_the_command_lines_of_scwrl4_and_faspr(folder):
         main(["pack", "-h"])
 
 
+def test_relaxing_after_packing_keeps_names_and_numbers(folder):
+    for output, options in (("packed.pdb", []), ("relaxed.pdb", ["--relax"])):
+        assert main(["pack", "b/model.pdb", "-o", output, *options]) == 0
+    packed, relaxed = read_sites("packed.pdb"), read_sites("relaxed.pdb")
+    labels = [site.label for site in packed]
+    assert [site.label for site in relaxed if site.name != "OXT"] == labels
+    assert packed != relaxed[: len(packed)]
+
+
 def test_standard_input_and_output():
     result = subprocess.run(
         [sys.executable, "-m", "rotamer_plugin", "pack", "-", "-o", "-", "--json"],

@@ -188,6 +188,23 @@ def test_records_follow_new_serial_numbers(tmp_path):
     assert bonds(result) == bonds(lines) != []
 
 
+@pytest.mark.parametrize("format", ["pdb", "cif"])
+def test_only_unmoved_atoms_keep_their_ellipsoids(tmp_path, format):
+    lines = []
+    for line in FRAGMENT:
+        tensor = f"{int(line[6:11]):7}{100:7}{100:7}{0:7}{0:7}{0:7}"
+        lines += [line, put(put(line, 0, "ANISOU"), 28, tensor)]
+    source, target = tmp_path / f"in.{format}", tmp_path / f"out.{format}"
+    read_structure(save(tmp_path / "ellipsoids.pdb", lines)).write(source)
+    pack(source, mutate="A:57:TRP").write(target)
+    serial = {tuple(position(line)): int(line[6:11]) for line in FRAGMENT}
+    written = gemmi.read_structure(str(target))
+    atoms = [site.atom for site in written[0].all()]
+    expected = [serial.get(tuple(atom.pos.tolist()), 0) for atom in atoms]
+    assert [round(1e4 * atom.aniso.u11) for atom in atoms] == expected
+    assert 0 < expected.count(0) < len(expected)
+
+
 def test_end_parts_frames_but_not_a_joined_ligand(tmp_path):
     assert len(read_structure(save(tmp_path / "a.pdb", [*FRAGMENT, "END", *FRAGMENT])).models) == 2
     ligand = hetero_line("ZN", "ZN", 99, (0, 0, 0), "ZN")
@@ -266,6 +283,7 @@ REFUSED = {
     "cut gzip": (gzip.compress(PDB_TEXT)[:500], "truncated"),
     "cut mmCIF": (CIF_TEXT[: LAST_CIF_ROW + 30], "truncated"),
     "no atom_site": (b"data_x\n_cell.length_a 1\n", "holds no atoms"),
+    "mixed loop": (CIF_TEXT.replace(b"_atom_site.group_PDB", b"_site.group_PDB"), "mixes"),
     "NaN": (PDB_TEXT.replace(FRAGMENT[3][30:38].encode(), b"     nan"), "line 4 .O SER A 57"),
     "NaN in mmCIF": (CIF_TEXT.replace(b" 32.231", b" nan"), "N of ARG A:1 .*not a number"),
     "indented": (PDB_TEXT.replace(b"\nATOM", b"\n ATOM", 1), "line 2 is indented"),

@@ -31,6 +31,7 @@ _PASSED_ON = (
     "drop_clashing_waters",
     "samples",
 )
+_SHARED_WITH_RELAX = ("energy", "library", "smoothing", "threads")
 
 
 class _HelpOrNoHydrogens(argparse.Action):
@@ -138,7 +139,11 @@ def _pack_file(args: argparse.Namespace, options: dict[str, Any], source: str, t
     if args.relax:
         import openmm_forces
 
-        structure = openmm_forces.relax(structure).structure
+        shared = {name: options[name] for name in _SHARED_WITH_RELAX if name in options}
+        relaxed = openmm_forces.relax(structure, **shared)
+        structure = relaxed.structure
+        for warning in relaxed.warnings:
+            print(f"rotamer: {printable(warning)}", file=sys.stderr)
     if args.no_hydrogens:
         structure = structure.without(structure.atoms.element == 1)
     make_parents(target, args.output)

@@ -54,6 +54,7 @@ class CifDocument:
         document = cif.read_string(self.text)
         for block in document:
             if len(block.find_values("_atom_site.Cartn_x")):
+                _check_categories(block)
                 return document, block
         raise RotamerError(f"{self.name}: holds no atoms (_atom_site). Give a coordinate file.")
 
@@ -182,6 +183,20 @@ class CifDocument:
     def render(self, atoms: Atoms) -> bytes:
         with self._checked():
             return format_cif(self.edit(atoms)[0])
+
+
+def _check_categories(block: cif.Block) -> None:
+    """Each category must be one loop or only pairs: gemmi crashes on editing anything else."""
+    places: dict[str, int] = {}
+    for index, item in enumerate(block):
+        tags = item.loop.tags if item.loop else item.pair[:1] if item.pair else []
+        categories = {tag.partition(".")[0].lower() for tag in tags if "." in tag}
+        if categories and not all(tag.lower().startswith(min(categories) + ".") for tag in tags):
+            raise ValueError(f"the loop of {tags[0]} mixes categories")
+        place = index if item.loop else -1
+        for category in categories:
+            if places.setdefault(category, place) != place:
+                raise ValueError(f"{category} is split in two")
 
 
 def format_cif(document: cif.Document) -> bytes:
