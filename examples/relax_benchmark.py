@@ -27,7 +27,7 @@ from openmm_forces import relax
 from openmm_forces.relaxation.molecule import superposed
 from rotamer_plugin import compare, pack
 from rotamer_plugin.chemistry import CB, TYPE_INDEX
-from rotamer_plugin.comparison import _SWAPPED as SWAPPED
+from rotamer_plugin.comparison import SWAPPED
 from rotamer_plugin.files import atomic_output
 from rotamer_plugin.geometry import measure_chi
 from rotamer_plugin.library import load_library
