@@ -27,24 +27,20 @@ UBIQUITIN = EXAMPLES / "1ubi.pdb"
 def test_a_folder_becomes_a_library(tmp_path, capsys):
     folder = tmp_path / "in"
     (folder / "deep").mkdir(parents=True)
+    # Between them, the protease and ubiquitin have every type.
+    structure = gemmi.read_structure(str(EXAMPLES / "4e43.pdb.gz"))
+    chains = structure[0]["A"].clone(), gemmi.read_structure(str(UBIQUITIN))[0]["A"]
+    for copy, name in enumerate("DEFGHIJKLM", 1):
+        chain = chains[copy % 2].clone()
+        chain.name, shift = name, gemmi.Vec3(100 * copy, 0, 0)
+        chain.whole().transform_pos_and_adp(gemmi.Transform(gemmi.Mat33(), shift))
+        structure[0].add_chain(chain)
     for name in ("1aaa.cif", "deep/pdb2aaa.ent"):
-        structure = gemmi.read_structure(str(EXAMPLES / "4e43.pdb.gz"))
-        structure.remove_alternative_conformations()
-        for found in structure[0].all():
-            found.atom.occ = 1
-        for copy in range(6):
-            for name_of_chain, shift in (("A", 0), ("B", 1)):
-                chain = structure[0][name_of_chain].clone()
-                chain.name = "DEFGHIJKLMNO"[2 * copy + shift]
-                chain.whole().transform_pos_and_adp(
-                    gemmi.Transform(gemmi.Mat33(), gemmi.Vec3(100 * (copy + 1), 0, 0))
-                )
-                structure[0].add_chain(chain)
         read_structure(structure).write(folder / name)
     (folder / "3bad.pdb").write_text("not a structure\n")
     shutil.copy(UBIQUITIN, folder)
     output = tmp_path / "mine"
-    options = ["--max-resolution", "1.7", "--smoothing", "5%", "--json", "--jobs", "1"]
+    options = ["--max-resolution", "1.7", "--smoothing", "5%", "--json", "--jobs", "2"]
     assert main(["fit", str(folder), "-o", str(output), *options]) == 0
     out, err = capsys.readouterr()
     counts = {(row["of"], row["what"]): row["count"] for row in json.loads(out)}

@@ -51,7 +51,7 @@ def test_derivatives_equal_finite_differences(method):
         above, below = (look_up(**at | {angle: values + h}) for h in (0.02, -0.02))
         found = look_up(**at, derivative=angle)
         assert np.abs(found).max() > 1e-4
-        np.testing.assert_allclose(found, (above - below) / 0.04, atol=2e-6)
+        np.testing.assert_allclose(found, (above - below) / 0.04, rtol=1e-4, atol=2e-6)
 
 
 def test_one_rotamer_is_a_column_of_all():

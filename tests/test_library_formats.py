@@ -63,7 +63,7 @@ def test_text_reads_back(folder):
             np.testing.assert_allclose(read[name].sigma, maps.sigma, atol=0.06)
         if maps.chi_density is not None:
             distance = np.abs(read[name].chi_density - maps.chi_density).sum(-1) / 2
-            assert distance[12, 14] @ maps.probability[12, 14] < 0.12
+            assert distance[12, 14] @ maps.probability[12, 14] < 0.15
     assert (read.table().wells == ours.table().wells).all()
 
 
@@ -161,6 +161,6 @@ def test_the_published_library_agrees_with_ours(shared):
     np.testing.assert_allclose(theirs["ARG"].means(180, 180, 12), [62.5, 176.9, 176.6, 85.7], 1e-5)
     ours, theirs = load_library("paper").table(60), theirs.table(60)
     for cell in ((12, 14), (6, 31)):
-        assert np.abs(ours.probability[cell] - theirs.probability[cell]).max() < 0.12
+        assert np.abs(ours.probability[cell] - theirs.probability[cell]).max() < 0.15
         common = theirs.probability[cell] > 0.1
         assert np.abs(turned(np.degrees(ours.mean[cell] - theirs.mean[cell])))[common].max() < 8

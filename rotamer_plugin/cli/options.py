@@ -19,5 +19,12 @@ def add_library_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_trajectory_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("trajectory", metavar="TRAJECTORY", help="XTC, DCD or any other format of MDTraj")
+    add("-t", "--topology", metavar="FILE", help="its atoms, as PDB, mmCIF, GRO, PSF or prmtop")
+    add("--stride", type=int, default=1, metavar="N", help="take every Nth frame (default: 1)")
+
+
 def percent(text: str) -> float:
     return float(text.strip().removesuffix("%"))
