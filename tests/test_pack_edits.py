@@ -1,5 +1,8 @@
 """Partial packing, mutation, threading, templates and context, checked on the written files."""
 
+import contextlib
+import random
+
 import gemmi
 import numpy as np
 import pytest
@@ -27,7 +30,9 @@ from plain_files import (
 from scipy.spatial import KDTree
 
 from rotamer_plugin import RotamerError, compare, pack, read_structure
+from rotamer_plugin.packing.mutation import read_mutations
 from rotamer_plugin.structure.crystal import with_crystal_neighbours
+from rotamer_plugin.structure.selection import select_residues
 
 SEQUENCE = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
 NATIVE = read_sites(UBIQUITIN)
@@ -161,6 +166,19 @@ def test_a_mutation_repacks_its_shell_and_nothing_else(run, mutation):
 def test_impossible_requests(options, message):
     with pytest.raises(RotamerError, match=message):
         pack(UBIQUITIN, **options)
+
+
+def test_garbled_selections_and_mutations_are_understood_or_refused():
+    model, generator = read_structure(UBIQUITIN).models[0], random.Random(0)
+    pieces = ["A", "A:", ":", "4", "43", "-", ",", " ", "L", "W", "TRP", "within ", " of ", "."]
+    pieces += ["9" * 12, "\u00b2", "\u0131", "\n"]
+    understood = 0
+    for _ in range(3000):
+        text = "".join(generator.choices(pieces, k=generator.randint(1, 5)))
+        for parse in (select_residues, read_mutations):
+            with contextlib.suppress(RotamerError):
+                understood += len(parse(model, text)) == len(model.residues)
+    assert 100 < understood < 1500
 
 
 def test_a_mutation_without_a_chain_must_be_unambiguous():

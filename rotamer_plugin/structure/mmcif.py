@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from gemmi import cif
@@ -189,7 +190,8 @@ def _check_categories(block: cif.Block) -> None:
     """Each category must be one loop or only pairs: gemmi crashes on editing anything else."""
     places: dict[str, int] = {}
     for index, item in enumerate(block):
-        tags = item.loop.tags if item.loop else item.pair[:1] if item.pair else []
+        pair: Any = item.pair or []
+        tags = item.loop.tags if item.loop else pair[:1]
         categories = {tag.partition(".")[0].lower() for tag in tags if "." in tag}
         if categories and not all(tag.lower().startswith(min(categories) + ".") for tag in tags):
             raise ValueError(f"the loop of {tags[0]} mixes categories")
