@@ -8,6 +8,7 @@ import numpy as np
 
 BACKBONE = ("N", "CA", "C", "O")
 N, CA, C, O, CB = range(5)  # noqa: E741
+SG = CB + 1  # Of cysteine.
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ CYS, GLY, PRO = TYPE_INDEX["CYS"], TYPE_INDEX["GLY"], TYPE_INDEX["PRO"]
 PROLINE_RING_BOND = 1.473  # N-CD, angstroms
 DISULFIDE_BOND = 2.04
 # The bonds that the tree of parents leaves out.
-RING_BONDS = {
+_RING_BONDS = {
     "HIS": [("CE1", "NE2")],
     "PHE": [("CE2", "CZ")],
     "PRO": [("N", "CD")],
@@ -154,6 +155,7 @@ CHI_PERIOD = np.full((20, 4), 2 * np.pi)
 ELEMENT = np.zeros((20, 14), np.int64)  # Atomic number, 0 where there is no atom.
 ANCESTORS = np.zeros((20, 14, 3), np.int64)  # Parent, grandparent, and so on, from CB onward.
 ATOM_CHI = np.full((20, 14), -1)  # The chi about whose bond the atom is placed.
+BONDED_TO = np.full((20, 14, 3), -1)  # An atom's neighbours in its residue, its parent first.
 BOND, ANGLE, OFFSET = np.zeros((3, 20, 14))  # As in Atom. CB's offset is the angle C-CA-CB.
 
 for _t, _kind in enumerate(RESIDUE_TYPES):
@@ -168,3 +170,13 @@ for _t, _kind in enumerate(RESIDUE_TYPES):
         ANCESTORS[_t, _a] = _parent, *ANCESTORS[_t, _parent, :2]
         BOND[_t, _a], ANGLE[_t, _a], OFFSET[_t, _a] = _row.bond, _row.angle, _row.offset
         ATOM_CHI[_t, _a] = _row.chi
+    _bonds = [
+        (N, CA),
+        (CA, C),
+        (C, O),
+        *((ANCESTORS[_t, a, 0], a) for a in range(CB, ATOM_COUNT[_t])),
+    ]
+    _bonds += [tuple(map(_kind.atoms.index, pair)) for pair in _RING_BONDS.get(_kind.name, [])]
+    for _a in range(ATOM_COUNT[_t]):
+        _others = [sum(pair) - _a for pair in _bonds if _a in pair]
+        BONDED_TO[_t, _a, : len(_others)] = _others

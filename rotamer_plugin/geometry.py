@@ -32,11 +32,15 @@ def wrap(angle: ArrayLike, period: ArrayLike = 2 * np.pi) -> NDArray[np.float64]
     return np.subtract(angle, turns * period)
 
 
+def unit_vectors(vectors: np.ndarray) -> NDArray[np.float64]:
+    """Scale (..., 3) vectors to length 1. One of length 0 becomes NaN."""
+    with np.errstate(invalid="ignore"):
+        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
 def bond_angles(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> NDArray[np.float64]:
     """Return the angles at `b` of (..., 3) points in radians, NaN where a point is."""
-    u, v = a - b, c - b
-    cosine = (u * v).sum(-1) / np.sqrt((u * u).sum(-1) * (v * v).sum(-1))
-    return np.arccos(cosine.clip(-1, 1))
+    return np.arccos((unit_vectors(a - b) * unit_vectors(c - b)).sum(-1).clip(-1, 1))
 
 
 def dihedrals(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.jit import inline, kernel
+from rotamer_plugin.ragged import owners
 from rotamer_plugin.simd import below, load, store
 
 _LANES = 8
@@ -22,12 +23,12 @@ class Neighbours(NamedTuple):
     """Query q is near the points index[offsets[q]:offsets[q + 1]], in no particular order."""
 
     offsets: NDArray[np.int64]
-    index: NDArray[np.int32]
+    index: NDArray[np.int32]  # type: ignore[assignment]  # It hides tuple's method.
 
     @property
     def query(self) -> NDArray[np.int64]:
         """The query of each entry of `index`."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return owners(self.offsets)
 
 
 @inline

@@ -11,6 +11,7 @@ from rotamer_plugin.chemistry import CB, CHI_COUNT, CHI_PERIOD
 from rotamer_plugin.geometry import complete_rows, measure_chi, wrap
 from rotamer_plugin.jit import kernel
 from rotamer_plugin.library.table import RotamerTable
+from rotamer_plugin.ragged import owners
 from rotamer_plugin.scene import Scene
 
 EVIDENCE_SIGMA = math.radians(20)
@@ -64,10 +65,6 @@ class Prior:
     known_chi: NDArray[np.float64]
     cells: NDArray[np.int64]
     weights: NDArray[np.float64]
-
-
-def owners(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.repeat(np.arange(len(offsets) - 1), offsets[1:] - offsets[:-1])
 
 
 def _locate(scene: Scene, table: RotamerTable) -> tuple[np.ndarray, np.ndarray]:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import CA, CB, DISULFIDE_BOND, TYPE_INDEX, C, N, O
+from rotamer_plugin.chemistry import CA, CB, DISULFIDE_BOND, SG, TYPE_INDEX, C, N, O
 from rotamer_plugin.chemistry import RESIDUE_TYPES as TYPES
 from rotamer_plugin.jit import inline
 from rotamer_plugin.vectors import Vector, along, cross, dot, minus, point, row, unit
 
 CUTOFF = 3.5  # Angstroms. Every term is 0 beyond it.
-SG = CB + 1
 
 # By atomic number. Metals are small, so that the atoms which bind them do not clash.
 RADIUS = np.full(119, 0.6)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import ANCESTORS, CA, ELEMENT, PRO, RESIDUE_TYPES, TYPE_INDEX, C, N
+from rotamer_plugin.geometry import unit_vectors
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.scene import Scene
 
@@ -35,14 +36,12 @@ for _name, _atoms, _polarity, _side in [
     _POLARITY[TYPE_INDEX[_name], _slots], _SIDE[TYPE_INDEX[_name], _slots] = _polarity, _side
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
-
-
 def amide_directions(scene: Scene) -> np.ndarray:
     """Return (n, 3) unit vectors from each backbone N to its H, NaN for Pro and chain starts."""
     n = scene.xyz[:, N]
-    direction = _unit(_unit(n - scene.xyz[:, CA]) + _unit(n - scene.xyz[scene.previous, C]))
+    direction = unit_vectors(
+        unit_vectors(n - scene.xyz[:, CA]) + unit_vectors(n - scene.xyz[scene.previous, C])
+    )
     return np.where(((scene.previous < 0) | (scene.types == PRO))[:, None], np.nan, direction)
 
 
@@ -70,8 +69,9 @@ def find_flips(scene: Scene) -> NDArray[np.bool_]:
         ring[:, None], xyz[i, 5:10].mean(1), xyz[i, ANCESTORS[types[i], a, 0]]
     )  # What the atom points away from.
     to_partner = partners[j] - xyz[i, a]
-    distance, direction = np.linalg.norm(to_partner, axis=1), _unit(to_partner)
-    ahead = (direction * _unit(xyz[i, a] - base)).sum(1)
+    distance = np.linalg.norm(to_partner, axis=1)
+    direction = np.nan_to_num(unit_vectors(to_partner))  # A site is among its own partners.
+    ahead = (direction * unit_vectors(xyz[i, a] - base)).sum(1)
     strength = np.clip((_REACH - 0.1 * ring - distance) / 0.35, 0, 1) * (owner[j] != i)
     strength *= np.clip((ahead - np.where(ring, 0.55, -0.05)) / 0.25, 0, 1)
     aimed = -(direction * amide_directions(scene)[amide[j]]).sum(1)

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.inference.graph import EnergyGraph
-from rotamer_plugin.inference.marginals import state_nodes
 from rotamer_plugin.inference.messages import Floats, Ints, block_strides, links_of
 from rotamer_plugin.inference.reduce import restrict
 from rotamer_plugin.jit import kernel
+from rotamer_plugin.ragged import owners
 
 _BOUND_SWEEPS = 20
 
@@ -33,7 +33,7 @@ def tighten(graph: EnergyGraph) -> tuple[EnergyGraph, Floats]:
     own, pair = graph.self_energy.copy(), graph.pair_energy.copy()
     _balance(graph.offsets, own, graph.edges, graph.pair_offsets, pair, np.empty(len(own)))
     lowest = np.minimum.reduceat(own, graph.offsets[:-1])
-    bound = lowest.sum() + own - lowest[state_nodes(graph.offsets)]
+    bound = lowest.sum() + own - lowest[owners(graph.offsets)]
     return EnergyGraph(graph.offsets, own, graph.edges, graph.pair_offsets, pair), bound
 
 

@@ -14,10 +14,11 @@ from rotamer_plugin.inference.components import connected_edges
 from rotamer_plugin.inference.dead_ends import goldstein, tighten
 from rotamer_plugin.inference.elimination import decompose, eliminate
 from rotamer_plugin.inference.graph import EnergyGraph
-from rotamer_plugin.inference.marginals import most_probable, state_nodes
+from rotamer_plugin.inference.marginals import most_probable
 from rotamer_plugin.inference.messages import Ints
 from rotamer_plugin.inference.moves import descend, node_energies
 from rotamer_plugin.inference.reduce import restrict, subgraph
+from rotamer_plugin.ragged import owners
 
 Flags = NDArray[np.bool_]
 
@@ -107,7 +108,7 @@ class _Search:
         if alive.mean() > 0.9:  # The bound alone makes too little headway.
             node = np.bincount(graph.edges.ravel()).argmax()
             taken = np.arange(len(bound)) == best[node]
-            elsewhere = state_nodes(graph.offsets) != node
+            elsewhere = owners(graph.offsets) != node
             choices = [elsewhere | taken, ~taken]
         for choice in choices:
             target = min(target, _energy(graph, best))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.inference import METHODS
 from rotamer_plugin.inference.graph import EnergyGraph
+from rotamer_plugin.ragged import owners
 
 TOLERANCE = 1e-3
 
@@ -30,14 +31,9 @@ def infer(graph: EnergyGraph, method: str = "lbp", tolerance: float = TOLERANCE)
     return getattr(import_module(f"rotamer_plugin.inference.{name}"), name)(graph, tolerance)
 
 
-def state_nodes(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return (m,) the node of each state."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-
-
 def most_probable(offsets: NDArray[np.int64], belief: np.ndarray) -> NDArray[np.int64]:
     """Return (n,) the first state of highest belief in each node, as an index into all states."""
-    is_best = belief == np.maximum.reduceat(belief, offsets[:-1])[state_nodes(offsets)]
+    is_best = belief == np.maximum.reduceat(belief, offsets[:-1])[owners(offsets)]
     best = np.flatnonzero(is_best)
     return best[np.searchsorted(best, offsets[:-1])]
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from rotamer_plugin.inference.graph import EnergyGraph
-from rotamer_plugin.inference.marginals import Marginals, entropy, state_nodes
+from rotamer_plugin.inference.marginals import Marginals, entropy
 from rotamer_plugin.inference.messages import Floats, Ints, block_strides, links_of
 from rotamer_plugin.inference.reduce import restrict
 from rotamer_plugin.jit import kernel
+from rotamer_plugin.ragged import owners
 
 MAX_SWEEPS = 500
 # Cooling keeps the first sweep from freezing each node into a poor state.
@@ -16,8 +17,8 @@ _TEMPERATURES = (8.0, 5.6, 4.0, 2.8, 2.0, 1.4, *[1.0] * MAX_SWEEPS)
 def mean_field(graph: EnergyGraph, tolerance: float) -> Marginals:
     graph = restrict(graph)
     offsets, own = graph.offsets, graph.self_energy
-    belief = np.exp(np.minimum.reduceat(own, offsets[:-1])[state_nodes(offsets)] - own)
-    belief /= np.add.reduceat(belief, offsets[:-1])[state_nodes(offsets)]
+    belief = np.exp(np.minimum.reduceat(own, offsets[:-1])[owners(offsets)] - own)
+    belief /= np.add.reduceat(belief, offsets[:-1])[owners(offsets)]
     arrays = (offsets, own, graph.edges, graph.pair_offsets, graph.pair_energy)
     first_end, ends, _ = links_of(graph)
     field, converged = np.empty_like(own), False

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import ANCESTORS, ATOM_COUNT, CA, CB, PRO, C, N, O
+from rotamer_plugin.chemistry import ANCESTORS, ATOM_COUNT, BONDED_TO, CA, CB, PRO, C, N, O
 from rotamer_plugin.jit import inline, kernel
 from rotamer_plugin.learned.kinds import (
     AMIDE_H,
-    BONDED,
     CHI_AXIS,
     KIND,
     OBSTACLE_KIND,
@@ -72,7 +71,7 @@ def _list_atoms(
             if math.isnan(here[0]):
                 continue
             for k in range(3):
-                other = BONDED[kind, atom, k]
+                other = BONDED_TO[kind, atom, k]
                 if other >= 0 and not math.isnan(xyz[i, other, 0]):
                     away = along(away, 1.0, unit(minus(here, point(xyz, i, other))))
             amide = atom == N and previous[i] >= 0

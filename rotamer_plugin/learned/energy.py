@@ -18,7 +18,7 @@ from rotamer_plugin.learned.weights import Weights
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.scene import Scene
 
-REACH = 22.0  # angstroms between CA atoms, past which a fixed residue is not looked at
+REACH = 16.0  # angstroms between CA atoms, past which a fixed residue is not looked at
 
 _thread_pools = cache(ThreadpoolController)
 

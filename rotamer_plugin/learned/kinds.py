@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rotamer_plugin.chemistry import BACKBONE, CB, RESIDUE_TYPES, RING_BONDS
+from rotamer_plugin.chemistry import CB, RESIDUE_TYPES
 
 # Backbone atoms come in four runs: any residue's, then the own, previous and following one's.
 _BACKBONE_KINDS = ("N", "CA", "C", "O", "CB", "H", "N of PRO")
@@ -65,7 +65,6 @@ _PROBES = {
 PROBE_COUNT = 3
 
 KIND = np.zeros((20, 14), np.int64)
-BONDED = np.full((20, 14, 3), -1)  # Each atom's neighbours within its residue.
 PROBE = np.full((20, PROBE_COUNT), -1)
 CHI_AXIS = np.zeros((20, 4, 2), np.int64)  # The bond that each chi turns.
 TURNED_BY = np.zeros((20, 14), np.int64)  # How many of the chi move each atom.
@@ -73,8 +72,6 @@ TURNED_BY = np.zeros((20, 14), np.int64)  # How many of the chi move each atom.
 for _t, _type in enumerate(RESIDUE_TYPES):
     _index = _type.atoms.index
     KIND[_t, : CB + 1] = _PROLINE_N if _type.name == "PRO" else 0, 1, 2, 3, 4
-    _bonds = [("N", "CA"), ("CA", "C"), ("C", "O"), *RING_BONDS.get(_type.name, [])]
-    _bonds += [("CA", name) for name in _type.atoms[len(BACKBONE) : CB + 1]]
     for _a, _atom in enumerate(_type.side_chain, CB + 1):
         (_kind,) = [
             k for k, names in enumerate(_SIDE_CHAIN_KINDS, SIDE_CHAIN_KINDS.start)
@@ -82,10 +79,6 @@ for _t, _type in enumerate(RESIDUE_TYPES):
         ]  # fmt: skip
         KIND[_t, _a] = _kind
         TURNED_BY[_t, _a] = max(_atom.chi + 1, TURNED_BY[_t, _index(_atom.parent)])
-        _bonds.append((_atom.parent, _atom.name))
-    for _bond in _bonds:
-        for _a, _b in (_bond, _bond[::-1]):
-            BONDED[_t, _index(_a), BONDED[_t, _index(_a)].argmin()] = _index(_b)
     for _k, _name in enumerate(_PROBES.get(_type.name, "").split()):
         PROBE[_t, _k] = _index(_name)
     for _k, _names in enumerate(_type.chi_atoms):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rotamer_plugin.chemistry import CB, CHI_COUNT, GLY, TYPE_INDEX
-from rotamer_plugin.energy.candidates import Prior, owners, place, read_angles, select_best
+from rotamer_plugin.energy.candidates import Prior, place, read_angles, select_best
 from rotamer_plugin.geometry import build_side_chains
 from rotamer_plugin.learned import clouds
 from rotamer_plugin.learned.backend import Backend, Tensor
@@ -33,6 +33,7 @@ from rotamer_plugin.learned.layers import (
 from rotamer_plugin.learned.sweeps import sweep, sweep_adjoint
 from rotamer_plugin.library.table import RotamerTable
 from rotamer_plugin.neighbours import Grid
+from rotamer_plugin.ragged import owners
 from rotamer_plugin.scene import Scene
 
 BIN_DEGREES = 60  # Candidates turn to their best chi, so wide bins lose nothing.

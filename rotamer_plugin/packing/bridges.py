@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import CB, CYS, DISULFIDE_BOND
+from rotamer_plugin.chemistry import CB, CYS, DISULFIDE_BOND, SG
 from rotamer_plugin.energy.candidates import Candidates, place
 from rotamer_plugin.geometry import dihedrals, wrap
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.scene import Scene
 
-SG = CB + 1
 BRIDGING = 2.9  # angstroms between two packed sulfurs below which they are taken to be bonded
 _ACROSS = 3.05  # angstroms from a CB to the partner's SG
 _TURNS = np.radians(np.arange(-180, 180, 6))

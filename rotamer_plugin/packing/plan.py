@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import ANCESTORS, CA, CB, CYS, GLY
+from rotamer_plugin.chemistry import ANCESTORS, CA, CB, CYS, GLY, SG
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.geometry import build_side_chains, measure_chi
 from rotamer_plugin.neighbours import neighbours
@@ -14,7 +14,7 @@ from rotamer_plugin.packing.request import Edited, Request, edit_sequence
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure import Model, Structure
 from rotamer_plugin.structure.atoms import Atoms
-from rotamer_plugin.structure.bonds import FREE, SG
+from rotamer_plugin.structure.bonds import FREE
 from rotamer_plugin.structure.hydrogens import find_parents
 from rotamer_plugin.structure.names import WATER, residue_kinds
 from rotamer_plugin.structure.pairing import pair_by_sequence

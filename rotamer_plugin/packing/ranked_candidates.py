@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from rotamer_plugin.chemistry import CHI_COUNT, RESIDUE_TYPES
-from rotamer_plugin.energy.candidates import Candidates, owners, place
+from rotamer_plugin.energy.candidates import Candidates, place
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.packing.ranked_file import Listed, read_ranked, residue_labels
+from rotamer_plugin.ragged import owners
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import CYS
+from rotamer_plugin.chemistry import CYS, SG
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.packing.plan import Action, Plan
 from rotamer_plugin.packing.solve import Solution
 from rotamer_plugin.structure.atoms import Atoms, concatenate
-from rotamer_plugin.structure.bonds import SG
 from rotamer_plugin.structure.clashes import Clashes, find_clashes
 from rotamer_plugin.structure.model import PROBLEMS
 from rotamer_plugin.structure.names import ATOM_NAMES, WATER, residue_kinds

@@ -7,8 +7,8 @@ import numpy as np
 from rotamer_plugin.chemistry import CHI_PERIOD, RESIDUE_TYPES
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.geometry import wrap
-from rotamer_plugin.inference.marginals import state_nodes
 from rotamer_plugin.packing.ranked_file import ALL_MODELS
+from rotamer_plugin.ragged import owners
 from rotamer_plugin.ranking.ranking import Ranking
 
 
@@ -29,7 +29,7 @@ def average_models(ranking: Ranking) -> Ranking:
     turns = _sums(residue, np.nan_to_num(np.exp(1j * np.radians(ranking.backbone))))
     backbone = np.where(turns == 0, np.nan, np.degrees(np.angle(turns)))
 
-    owner = residue[state_nodes(ranking.offsets)]
+    owner = residue[owners(ranking.offsets)]
     leader, rotamer = _groups(
         np.ravel_multi_index((owner, *ranking.wells.T), (len(first), *[64] * 4))
     )

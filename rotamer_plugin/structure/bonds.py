@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import CA, CB, CYS, ELEMENT, TYPE_INDEX
+from rotamer_plugin.chemistry import CA, CB, CYS, DISULFIDE_BOND, ELEMENT, SG, TYPE_INDEX
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure.atoms import Link
 from rotamer_plugin.structure.names import IS_METAL, WATER
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from rotamer_plugin.structure.model import Model
 
 UNKNOWN, FREE = -1, -2
-SG = CB + 1
 # All in angstroms.
 _LONGEST_DISULFIDE = 2.8
 _DISULFIDE_CA = 7.6
@@ -52,7 +51,9 @@ def find_disulfides(model: "Model", types: np.ndarray, xyz: np.ndarray) -> NDArr
     if len(whole):
         near = neighbours(xyz[whole, SG], xyz[whole, SG], _LONGEST_DISULFIDE)
         one, other = whole[near.query], whole[near.index]
-        order = np.argsort(np.abs(np.linalg.norm(xyz[one, SG] - xyz[other, SG], axis=1) - 2.04))
+        order = np.argsort(
+            np.abs(np.linalg.norm(xyz[one, SG] - xyz[other, SG], axis=1) - DISULFIDE_BOND)
+        )
         pairs = list(zip(one[order], other[order], strict=True))
     if len(bare):
         for a, b, end_a, end_b in _declared_bonds(model):

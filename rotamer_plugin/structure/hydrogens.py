@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import (
     ANCESTORS,
+    BONDED_TO,
     CA,
     CB,
     CYS,
     PRO,
     RESIDUE_TYPES,
-    RING_BONDS,
     TYPE_INDEX,
     C,
     N,
+    O,
 )
+from rotamer_plugin.geometry import unit_vectors
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure.model import Model
 
@@ -36,21 +38,10 @@ class _Site(NamedTuple):
     local: tuple[float, float, float]
 
 
-def _bonded_slots() -> NDArray[np.int64]:
-    """Return (20, 14, 3): each atom's heavy neighbours, its parent first, padded with -1."""
-    table = np.full((20, 14, 3), -1)
-    for index, kind in enumerate(RESIDUE_TYPES):
-        pairs = [(CA, N), (CA, C)] + ([] if index == PRO else [(N, _PREVIOUS_C)])
-        pairs += [(atom, ANCESTORS[index, atom, 0]) for atom in range(CB, len(kind.atoms))]
-        rings = RING_BONDS.get(kind.name, [])
-        pairs += [(kind.atoms.index(one), kind.atoms.index(other)) for one, other in rings]
-        for atom in range(len(kind.atoms)):
-            bonded = [sum(pair) - atom for pair in pairs if atom in pair]
-            table[index, atom, : len(bonded)] = bonded
-    return table
-
-
-BONDED = _bonded_slots()
+# Each atom's heavy neighbours that set the places of its hydrogens.
+BONDED = BONDED_TO.copy()
+BONDED[np.arange(20) != PRO, N, 1] = _PREVIOUS_C
+BONDED[:, C, 1] = BONDED[:, O, 0] = -1
 
 
 def hydrogen_sites(kind: int, slot: int) -> list[_Site]:
@@ -83,11 +74,6 @@ def hydrogen_sites(kind: int, slot: int) -> list[_Site]:
     return sites
 
 
-def _unit(vectors: np.ndarray) -> NDArray[np.float64]:
-    with np.errstate(invalid="ignore"):
-        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-
-
 def hydrogen_frames(
     model: Model, xyz: np.ndarray, residue: np.ndarray, slot: np.ndarray
 ) -> np.ndarray:
@@ -97,10 +83,10 @@ def hydrogen_frames(
     xyz = np.concatenate([xyz, before[:, None]], axis=1)
     kind, origin = model.scene.types[residue], xyz[residue, slot]
     bonded = BONDED[kind, slot]
-    bonds = _unit(origin[:, None] - xyz[residue[:, None], bonded])
-    axis = _unit(np.where(bonded[:, :, None] < 0, 0, bonds).sum(axis=1))
+    bonds = unit_vectors(origin[:, None] - xyz[residue[:, None], bonded])
+    axis = unit_vectors(np.where(bonded[:, :, None] < 0, 0, bonds).sum(axis=1))
     reference = np.where(bonded[:, 1] < 0, ANCESTORS[kind, slot, 1], bonded[:, 0])
-    normal = _unit(np.cross(axis, xyz[residue, reference] - origin))
+    normal = unit_vectors(np.cross(axis, xyz[residue, reference] - origin))
     return np.stack([axis, np.cross(normal, axis), normal], axis=1)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from rotamer_plugin.chemistry import CHI_COUNT, CHI_PERIOD
-from rotamer_plugin.energy.candidates import owners
 from rotamer_plugin.geometry import wrap
 from rotamer_plugin.learned.backend import Tensor
 from rotamer_plugin.learned.network import BEND, Network, Round
+from rotamer_plugin.ragged import owners
 from rotamer_plugin.training.batches import Batch
 
 EARLY_ROUNDS, FIRST_RANKING, BENDS = 0.25, 0.15, 0.15  # Weights beside the last round's 1.
