@@ -22,6 +22,17 @@ _EXPORTS = {
     "Ranking": "ranking.ranking",
     "compare": "comparison",
     "Comparison": "comparison",
+    "rotamer_states": "ranking.states",
+    "pack_files": "batches.commands",
+    "rank_files": "batches.commands",
+    "score_files": "batches.commands",
+    "Outcome": "batches.run",
+    "Tally": "batches.run",
+    "pack_arrays": "adapters.arrays",
+    "add_side_chains": "adapters.modeller",
+    "pack_trajectory": "adapters.trajectory",
+    "populations": "adapters.populations",
+    "Populations": "adapters.populations",
 }
 __all__ = list(_EXPORTS)
 __getattr__ = lazy_exports(__name__, _EXPORTS)

@@ -6,8 +6,9 @@ import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,7 +28,7 @@ def atomic_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             yield stream
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(6)}.part")
+    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(6)}.part")
     try:
         with draft.open("xb") as stream:
             yield stream
@@ -41,6 +42,23 @@ def atomic_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}."
+
+
+def remove_drafts(paths: Iterable[str]) -> None:
+    """Remove what killed processes have left of `atomic_output` at these paths."""
+    prefixes = defaultdict(list)
+    for path in paths:
+        target = Path(os.path.realpath(path))
+        prefixes[target.parent].append(_draft_prefix(target))
+    for folder, starts in prefixes.items():
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(".part") and entry.name.startswith(tuple(starts)):
+                    os.unlink(entry)
 
 
 def write_archive(

@@ -56,7 +56,7 @@ def test_decoys_differ_resume_and_do_not_depend_on_jobs(peptide, tmp_path, capsy
     kept = (two / "in_0001.pdb").stat().st_ino
     capsys.readouterr()
     assert run("relax", peptide, "-o", two, "--decoys", 3, "--seed", 4) == 0
-    assert "kept 1 finished" in capsys.readouterr().err
+    assert capsys.readouterr().err.split()[-8:] == ["files", "done", "skipped", "failed", *"3210"]
     assert decoys_in(two) == whole and (two / "in_0001.pdb").stat().st_ino == kept
 
 

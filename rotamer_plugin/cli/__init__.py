@@ -20,6 +20,8 @@ COMMANDS = {
     "relax": "minimise or refine a model with the rotamer forces",
     "score": "list each residue's rotamer, probability and outlier flag",
     "compare": "measure chi accuracy, RMSD and clashes against a native structure",
+    "rebuild": "build side chains on every frame of a trajectory",
+    "populations": "compare a simulation's rotamer populations with the library's",
     "fit": "fit a rotamer library to a folder of structures",
     "export": "write the library for other programs",
     "plot": "draw the library's maps",

@@ -2,21 +2,23 @@
 
 import argparse
 import json
+import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rotamer_plugin.batch import make_parents, plan_outputs, run_each
+from rotamer_plugin.batches.commands import pack_files
+from rotamer_plugin.batches.run import Outcome
+from rotamer_plugin.cli.batch_options import Joined, add_batch_arguments, run_command
 from rotamer_plugin.cli.solver_options import (
     add_energy_arguments,
     add_search_arguments,
     settings_given,
 )
-from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.packing.settings import PackSettings
-from rotamer_plugin.progress import progress
-from rotamer_plugin.tables import printable
+
+if TYPE_CHECKING:
+    from rotamer_plugin.structure import Structure
 
 _PASSED_ON = (
     "only_missing",
@@ -46,8 +48,8 @@ class _HelpOrNoHydrogens(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "rotamer pack IN... -o OUT [options]"
+    add_batch_arguments(parser)
     add = parser.add_argument
-    add("inputs", nargs="*", metavar="IN", help="PDB or mmCIF, plain or gzipped; - is stdin")
     add(
         "-i",
         action="append",
@@ -59,8 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("pdb", "cif"), help="default: by OUT's extension, else the input's")
     add("--relax", action="store_true", help="then minimise in OpenMM with the rotamer forces")
     add("--json", action="store_true", help="print the full report as JSON")
-    add("-q", "--quiet", action="store_true", help="print only errors")
-    add("--jobs", type=int, default=1, metavar="N", help="files at a time (default: 1)")
     add("--threads", type=int, metavar="N", help="for one large structure (default: 1)")
 
     add = parser.add_argument_group(
@@ -104,50 +104,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inputs = [*args.inputs, *args.i]
-    if not inputs:
-        raise RotamerError("No input. Write: rotamer pack IN -o OUT")
+    args.inputs += args.i
     options = {name: getattr(args, name) for name in _PASSED_ON} | settings_given(args)
-    PackSettings(**settings_given(args))  # A bad setting is one error, not one for each file.
-    also_read = [
-        str(path) for path in (args.sequence, args.template, args.frame, args.ranked) if path
-    ]
-    pairs = plan_outputs(inputs, args.output, also_read, args.format)
-    job = partial(_pack_file, args, options)
-    stream = sys.stderr if args.output == "-" else sys.stdout
-    as_list, failures = args.json and len(inputs) > 1, 0
-    results = progress(run_each(job, pairs, args.jobs), "packing", len(pairs))
-    for index, ((source, _), result) in enumerate(zip(pairs, results, strict=True)):
-        text = result
-        if isinstance(result, RotamerError):
-            failures += 1
-            print(f"rotamer: {printable(str(result))}", file=sys.stderr)
-            text = json.dumps({"input": source, "error": str(result)}) if as_list else ""
-        if text:
-            print(f"{',' if index else '['}{text}" if as_list else text, file=stream)
-    if as_list:
-        print("]", file=stream)
-    return 1 if failures else 0
+    shared = {name: options[name] for name in _SHARED_WITH_RELAX if name in options}
+    if args.scheduler and os.path.isfile(args.library or ""):
+        shared["library"] = os.path.abspath(args.library)
+    finish = partial(_finish, shared if args.relax else None, args.no_hydrogens)
+    report = "json" if args.json else None if args.quiet else "text"
+    several = len(args.inputs) > 1 or args.list or any(map(os.path.isdir, args.inputs))
+    as_list = args.json and several
+    out = Joined("json" if as_list else "text", sys.stderr if args.output == "-" else sys.stdout)
+
+    def show(outcome: Outcome) -> None:
+        text = outcome.detail
+        if as_list:
+            other = {"error": outcome.error} if outcome.error else {"status": outcome.status}
+            out.add(f"[\n{text or json.dumps({'input': outcome.source, **other})}]")
+        elif text:
+            out.add(f"{text}\n")
+
+    status = run_command(
+        pack_files, args, show, format=args.format, report=report, finish=finish, **options
+    )
+    out.close()
+    return status
 
 
-def _pack_file(args: argparse.Namespace, options: dict[str, Any], source: str, target: str) -> str:
-    """Pack and write one file, and return its report."""
-    from rotamer_plugin.packing.pack import pack
-
-    packed = pack(source, **options)
-    structure = packed.structure
-    if args.relax:
+def _finish(
+    relax: dict[str, Any] | None, no_hydrogens: bool, structure: "Structure"
+) -> tuple["Structure", list[str]]:
+    warnings = []
+    if relax is not None:
         import openmm_forces
 
-        shared = {name: options[name] for name in _SHARED_WITH_RELAX if name in options}
-        relaxed = openmm_forces.relax(structure, **shared)
-        structure = relaxed.structure
-        for warning in relaxed.warnings:
-            print(f"rotamer: {printable(warning)}", file=sys.stderr)
-    if args.no_hydrogens:
-        structure = structure.without(structure.atoms.element == 1)
-    make_parents(target, args.output)
-    structure.write(target, args.format)
-    if args.json:
-        return json.dumps({"output": target, **packed.report.to_dict()})
-    return "" if args.quiet else str(packed.report)
+        relaxed = openmm_forces.relax(structure, **relax)
+        structure, warnings = relaxed.structure, relaxed.warnings
+    return structure.without(structure.atoms.element == 1) if no_hydrogens else structure, warnings

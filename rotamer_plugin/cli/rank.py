@@ -1,58 +1,54 @@
-"""`rotamer rank`"""
+"""`rotamer rank`."""
 
 import argparse
 import os
 import sys
-from pathlib import Path
 
+from rotamer_plugin.cli.batch_options import add_batch_arguments, run_command
 from rotamer_plugin.cli.solver_options import add_energy_arguments, settings_given
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.tables import printable
-
-_EXTENSIONS = {"dunbrack": "lib", "csv": "csv", "json": "json"}
+from rotamer_plugin.tables import format_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", help="a PDB or mmCIF file, or - for standard input")
-    parser.add_argument(
-        "-o", "--output", metavar="OUT", default="-", help="default: standard output"
-    )
-    parser.add_argument(
+    parser.usage = "rotamer rank IN... [-o OUT] [options]"
+    add_batch_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", metavar="OUT", default="-", help="a file or a folder (default: stdout)")
+    add(
         "--format",
-        choices=_EXTENSIONS,
+        choices=("dunbrack", "csv", "json"),
         help="default: by OUT's extension, or else dunbrack",
     )
-    parser.add_argument("--top", type=int, metavar="K", help="list K rotamers a residue at most")
-    parser.add_argument(
-        "--ensemble", action="store_true", help="average the marginals over the file's models"
+    add("--top", type=int, metavar="K", help="list K rotamers a residue at most")
+    add("--ensemble", action="store_true", help="average the marginals over the file's models")
+    add("--plot", metavar="FILE", help="draw confidence along the chain")
+    add(
+        "--states",
+        metavar="RESIDUE",
+        help="list the rotamers of one residue, such as A:42, and write them to OUT as models",
     )
-    parser.add_argument("--plot", metavar="FILE", help="draw confidence along the chain")
     add_energy_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> None:
-    from rotamer_plugin.ranking.rank import rank
+def run(args: argparse.Namespace) -> int:
+    from rotamer_plugin.batches.commands import rank_files
 
-    output = args.output
-    if os.path.isdir(output):
-        name = Path(args.input.removesuffix(".gz")).stem if args.input != "-" else "ranking"
-        output = os.path.join(output, f"{name}.{_EXTENSIONS[args.format or 'dunbrack']}")
-    read = {
-        os.path.realpath(path)
-        for path in (args.input, args.library, args.weights)
-        if path not in (None, "-")
-    }
-    for path in filter(None, (output, args.plot)):
-        if os.path.realpath(path) in read:
-            raise RotamerError(f"{path}: is also read or written here. Choose another output path.")
-        read.add(os.path.realpath(path))
-    ranking = rank(args.input, ensemble=args.ensemble, **settings_given(args))
-    ranking.write(output, args.format, args.top)
-    if args.plot:
-        ranking.plot(args.plot)
-    if failed := ranking.converged.count(False):
-        print(
-            f"rotamer: {printable(ranking.source)}: {ranking.inference} did not converge in "
-            f"{failed} of {len(ranking.converged)} models, so some marginals are rougher.",
-            file=sys.stderr,
-        )
+    if args.states is not None:
+        return _write_states(args)
+    options = {name: getattr(args, name) for name in ("format", "top", "plot", "ensemble")}
+    return run_command(rank_files, args, **options, **settings_given(args))
+
+
+def _write_states(args: argparse.Namespace) -> int:
+    from rotamer_plugin.ranking.states import rotamer_states
+
+    if len(args.inputs) != 1 or args.list or args.plot or args.ensemble or args.summary:
+        raise RotamerError("--states takes one input, and no --plot, --ensemble or --summary.")
+    if args.output != "-" and os.path.realpath(args.output) == os.path.realpath(args.inputs[0]):
+        raise RotamerError(f"{args.output}: would overwrite the input. Choose another output.")
+    states = rotamer_states(args.inputs[0], args.states, args.top, **settings_given(args))
+    states.structure.write(args.output)
+    table = format_rows(states.rows, args.format if args.format in ("csv", "json") else "table")
+    print(table, end="", file=sys.stderr if args.output == "-" else sys.stdout)
+    return 0

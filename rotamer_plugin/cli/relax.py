@@ -12,16 +12,17 @@ from openmm_forces.relaxation.settings import (
     SOLVENTS,
     RelaxSettings,
 )
+from rotamer_plugin.batches.run import Outcome
+from rotamer_plugin.cli.batch_options import Joined, add_batch_arguments, run_command
 from rotamer_plugin.cli.options import add_library_arguments
-from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.packing.settings import ENERGIES
-from rotamer_plugin.tables import FORMATS, format_rows, printable
+from rotamer_plugin.tables import FORMATS, format_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "rotamer relax IN... -o OUT [options]"
+    add_batch_arguments(parser)
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="IN", help="PDB or mmCIF, plain or gzipped; - is stdin")
     add("-o", "--output", metavar="OUT", required=True, help="a file, a folder, or - for stdout")
     add(
         "--protocol",
@@ -37,12 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="independent runs, into the folder OUT; the same command resumes them",
     )
     add("--seed", type=int, metavar="S", help="of the decoys (default: 0)")
-    add("--jobs", type=int, default=1, metavar="N", help="files or decoys at a time (default: 1)")
     add("--hydrogens", action="store_true", help="also write the hydrogens that the input lacks")
     add("--format", choices=("pdb", "cif"), help="default: by OUT's extension, else the input's")
     add("--scores", choices=FORMATS, default="table", help="how to print them (default: table)")
     add("--json", action="store_const", const="json", dest="scores", help="short for --scores json")
-    add("-q", "--quiet", action="store_true", help="print only errors and warnings")
 
     add = parser.add_argument_group("energy").add_argument
     add(
@@ -74,24 +73,15 @@ def run(args: argparse.Namespace) -> int:
 
     given = {field.name: getattr(args, field.name, None) for field in fields(RelaxSettings)}
     settings = {name: value for name, value in given.items() if value is not None}
-    rows, failures, resumed = [], 0, 0
-    for result in relax_files(
-        args.inputs, args.output, decoys=args.decoys, jobs=args.jobs, format=args.format, **settings
-    ):
-        if isinstance(result, RotamerError):
-            failures += 1
-            warn([str(result)])
-        else:
-            rows += result.rows()
-            resumed += result.resumed
-            warn(result.warnings)
+    table = Joined(args.scores, sys.stderr if args.output == "-" else sys.stdout)
+
+    def show(outcome: Outcome) -> None:
+        if outcome.detail and not args.quiet:
+            table.add(format_rows(outcome.detail, args.scores))
+
+    status = run_command(
+        relax_files, args, show, decoys=args.decoys, format=args.format, **settings
+    )
     if not args.quiet:
-        warn([f"kept {resumed} finished decoys."] if resumed else [])
-        stream = sys.stderr if args.output == "-" else sys.stdout
-        print(format_rows(rows, args.scores), end="", file=stream)
-    return 1 if failures else 0
-
-
-def warn(lines: list[str]) -> None:
-    for line in lines:
-        print(f"rotamer: {printable(line)}", file=sys.stderr)
+        table.close()
+    return status

@@ -31,6 +31,19 @@ def load_library(path: LibrarySource = None, smoothing: float | None = None) -> 
         return path
     if path is None or (isinstance(path, str) and path in SHIPPED and not os.path.isfile(path)):
         return _shipped(str(path or "default"), smoothing)
+    if not os.path.isfile(path):
+        return _read(path, smoothing)
+    status = os.stat(path)
+    return _read_once(path, smoothing, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=2)
+def _read_once(path: str | os.PathLike[str], smoothing: float | None, _stamp: tuple) -> Library:
+    """A batch asks for its library with every file."""
+    return _read(path, smoothing)
+
+
+def _read(path: str | os.PathLike[str], smoothing: float | None) -> Library:
     if os.path.isfile(path):
         with Path(path).open("rb") as stream:
             if stream.read(2) == b"PK":

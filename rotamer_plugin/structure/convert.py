@@ -13,6 +13,7 @@ from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.mmcif import CifDocument, format_cif
 from rotamer_plugin.structure.names import OTHER, WATER, residue_kinds
+from rotamer_plugin.structure.openmm_units import openmm_coordinates
 from rotamer_plugin.structure.pdb import PdbDocument
 from rotamer_plugin.structure.pdb_fields import read_decimals, read_text, to_grid
 from rotamer_plugin.structure.residues import group_residues
@@ -161,17 +162,7 @@ def from_gemmi(source: gemmi.Structure, name: str) -> tuple[CifDocument, Atoms]:
 
 def from_openmm(source: Any, name: str) -> tuple[CifDocument, Atoms]:
     """Convert an object with `topology` and `positions`. Atoms keep the topology's order."""
-    from openmm import unit
-
-    def angstroms(values: Any) -> np.ndarray:
-        plain = values.value_in_unit(unit.nanometer) if unit.is_quantity(values) else values
-        if len(plain) and unit.is_quantity(plain[0]):
-            plain = [value.value_in_unit(unit.nanometer) for value in plain]
-        return 10 * np.array(plain, float).reshape(-1, 3)
-
-    topology, xyz = source.topology, angstroms(source.positions)
-    if len(xyz) != topology.getNumAtoms():
-        raise RotamerError(f"{name}: has {topology.getNumAtoms()} atoms but {len(xyz)} positions.")
+    topology, (xyz, cell) = source.topology, openmm_coordinates(source, name)
     structure = gemmi.Structure()
     model = structure.add_model(gemmi.Model(1))
     for source_chain in topology.chains():
@@ -192,10 +183,6 @@ def from_openmm(source: Any, name: str) -> tuple[CifDocument, Atoms]:
                 atom.pos = gemmi.Position(*xyz[source_atom.index].tolist())
                 residue.add_atom(atom)
             chain.add_residue(residue)
-    if (box := topology.getPeriodicBoxVectors()) is not None:
-        edges = [gemmi.Vec3(*edge) for edge in angstroms(box).tolist()]
-        angles = [edges[i].dot(edges[j]) / edges[i].length() / edges[j].length()
-                  for i, j in ((1, 2), (0, 2), (0, 1))]  # fmt: skip
-        lengths = (edge.length() for edge in edges)
-        structure.cell = gemmi.UnitCell(*lengths, *np.degrees(np.arccos(angles)).tolist())
+    if cell is not None:
+        structure.cell = gemmi.UnitCell(*cell)
     return from_gemmi(structure, name)

@@ -46,7 +46,7 @@ def read_structure(source: Source) -> Structure:
         raise TypeError(
             f"expected a path, gemmi.Structure, Modeller or PDBFixer, not {type(source).__name__}"
         )
-    _check_coordinates(document.name, atoms)
+    check_coordinates(document.name, atoms)
     if (np.diff(atoms.model) < 0).any():
         atoms = atoms[np.argsort(atoms.model, kind="stable")]
     return Structure(document, atoms)
@@ -97,7 +97,7 @@ def _read_to_limit(stream: Any) -> bytes:
     return b"".join(chunks)
 
 
-def _check_coordinates(name: str, atoms: Atoms) -> None:
+def check_coordinates(name: str, atoms: Atoms) -> None:
     valid = np.abs(atoms.xyz) < _FARTHEST
     if not valid.all():
         atom = int(valid.all(axis=1).argmin())

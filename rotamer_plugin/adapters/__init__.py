@@ -1,0 +1,1 @@
+"""Packing the objects of other tools: arrays, OpenMM models and MDTraj trajectories."""

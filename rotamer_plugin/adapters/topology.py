@@ -1,0 +1,101 @@
+"""From an OpenMM Topology to our atoms, and back with the bonds of the atoms that were added."""
+
+import numpy as np
+from numpy.typing import NDArray
+from openmm import app
+
+from rotamer_plugin.adapters.columns import make_atoms
+from rotamer_plugin.chemistry import C, O
+from rotamer_plugin.structure import Model
+from rotamer_plugin.structure.atoms import Atoms
+from rotamer_plugin.structure.bonds import SG
+from rotamer_plugin.structure.hydrogens import BONDED, find_parents
+
+_DISULFIDE = 2.5  # angstroms, at most
+
+
+def read_topology(topology: app.Topology, xyz: NDArray[np.float64]) -> Atoms:
+    """Return the atoms at (m, 3) angstroms. Each one's `row` is its index in the topology."""
+    residues, atoms = list(topology.residues()), list(topology.atoms())
+    of_atom = np.array([atom.residue.index for atom in atoms], np.int64)
+    ids = [str(residue.id).strip() for residue in residues]
+    by_residue = {
+        "chain": [str(residue.chain.id).strip() for residue in residues],
+        "number": [int(s) if s.removeprefix("-").isdecimal() else k + 1 for k, s in enumerate(ids)],
+        "icode": [(residue.insertionCode or "").strip() for residue in residues],
+        "residue_name": [residue.name for residue in residues],
+    }
+    return make_atoms(
+        xyz,
+        name=[atom.name for atom in atoms],
+        # A virtual site has no element and no size, so it counts as a hydrogen.
+        element=[getattr(atom.element, "atomic_number", 1) for atom in atoms],
+        **{name: np.array(values)[of_atom] for name, values in by_residue.items()},
+    )
+
+
+def open_ends(topology: app.Topology, model: Model) -> NDArray[np.bool_]:
+    """Return (m,), marking each C that the topology and the coordinates bond to no other residue.
+
+    A topology bonds across a gap in a chain, so only the true ends are marked.
+    """
+    last = np.zeros(len(model.atoms), bool)
+    last[model.atom_index[np.isnan(model.scene.torsions[:, 1]), C]] = True
+    linked = [
+        a.index for bond in topology.bonds() if bond[0].residue is not bond[1].residue for a in bond
+    ]
+    return last & ~np.isin(model.atoms.row, linked)
+
+
+def write_topology(original: app.Topology, model: Model) -> app.Topology:
+    """Return the topology of a model that was read from `original`, and edited since."""
+    atoms, old_atoms = model.atoms, list(original.atoms())
+    members: dict[int, list[int]] = {}
+    for index, row in enumerate(atoms.row.tolist()):
+        members.setdefault(old_atoms[row].residue.index, []).append(index)
+    rows, added, names, numbers = (
+        column.tolist() for column in (atoms.row, atoms.added, atoms.name, atoms.element)
+    )
+    topology, made, kept = app.Topology(), [], {}
+    topology.setPeriodicBoxVectors(original.getPeriodicBoxVectors())
+    for old_chain in original.chains():
+        chain = topology.addChain(old_chain.id)
+        for old in (old for old in old_chain.residues() if old.index in members):
+            name = str(atoms.residue_name[members[old.index][0]])
+            residue = topology.addResidue(name, chain, old.id, old.insertionCode)
+            for index in members[old.index]:
+                source = old_atoms[rows[index]]
+                if added[index]:
+                    element, charge = app.Element.getByAtomicNumber(numbers[index]), None
+                else:
+                    element, charge, kept[source.index] = source.element, source.formalCharge, index
+                made.append(topology.addAtom(names[index], element, residue, formalCharge=charge))
+    bonds = {
+        frozenset((kept[bond[0].index], kept[bond[1].index])): (bond.type, bond.order)
+        for bond in original.bonds()
+        if bond[0].index in kept and bond[1].index in kept
+    }
+    for pair in _bonds_of(model).tolist():
+        bonds.setdefault(frozenset(pair), (None, None))
+    for pair, kind in bonds.items():
+        topology.addBond(*(made[index] for index in sorted(pair)), *kind)
+    return topology
+
+
+def _bonds_of(model: Model) -> NDArray[np.int64]:
+    """Return (b, 2), the bonds within standard residues, and the disulfides of those built."""
+    atoms, scene, index = model.atoms, model.scene, model.atom_index
+    partners = BONDED[scene.types]
+    residue, slot, arm = np.nonzero((partners >= 0) & (partners < 14))  # 14 is the previous C.
+    heavy = np.stack([index[residue, slot], index[residue, partners[residue, slot, arm]]], axis=1)
+    light = np.stack(find_parents(model), axis=1)
+    oxygens = np.flatnonzero(atoms.added & (atoms.name == "OXT"))
+    ends = np.stack([oxygens, model.residues.atom_index[model.residues.of_atom[oxygens], C]], 1)
+    one = np.flatnonzero(scene.disulfide >= 0)
+    other = scene.disulfide[one]
+    closed = np.linalg.norm(scene.xyz[one, SG] - scene.xyz[other, SG], axis=1) < _DISULFIDE
+    bridges = np.stack([index[one, SG], index[other, SG]], axis=1)[closed]
+    pairs = np.concatenate(
+        [heavy, index[:, [C, O]], light[atoms.added[light[:, 0]]], ends, bridges]
+    )
+    return pairs[(pairs >= 0).all(axis=1)]

@@ -1,0 +1,32 @@
+"""The positions and box of an OpenMM object, in angstroms."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rotamer_plugin.errors import RotamerError
+
+
+def _angstroms(values: Any) -> NDArray[np.float64]:
+    from openmm import unit
+
+    plain = values.value_in_unit(unit.nanometer) if unit.is_quantity(values) else values
+    if len(plain) and unit.is_quantity(plain[0]):
+        plain = [value.value_in_unit(unit.nanometer) for value in plain]
+    return 10 * np.array(plain, float).reshape(-1, 3)
+
+
+def openmm_coordinates(
+    source: Any, name: str
+) -> tuple[NDArray[np.float64], tuple[float, ...] | None]:
+    """Return (m, 3) positions, and the box's three lengths and three angles, if it has one."""
+    topology, xyz = source.topology, _angstroms(source.positions)
+    if len(xyz) != topology.getNumAtoms():
+        raise RotamerError(f"{name}: has {topology.getNumAtoms()} atoms but {len(xyz)} positions.")
+    if (box := topology.getPeriodicBoxVectors()) is None:
+        return xyz, None
+    edges = _angstroms(box)
+    lengths = np.linalg.norm(edges, axis=1)
+    cosines = (edges @ edges.T / np.outer(lengths, lengths))[[1, 0, 0], [2, 2, 1]]
+    return xyz, (*lengths.tolist(), *np.degrees(np.arccos(cosines)).tolist())
