@@ -32,7 +32,7 @@ def minimise(
         if (age := age + 1) > _LEAST_AGE and np.abs(x - made_at).max() > _STALE:
             solve, made_at, age = precondition(x), x, 0
         step = -_newton_step(gradient, history, solve)
-        step *= min(1, _LONGEST_STEP / np.abs(step).max())
+        step *= min(1.0, _LONGEST_STEP / float(np.abs(step).max()))
         for _ in range(_RETREATS):
             slope = gradient @ step
             new_energy, new_gradient = evaluate(x + step)

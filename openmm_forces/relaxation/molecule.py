@@ -59,14 +59,14 @@ class Molecule:
         self.residues = np.flatnonzero(runnable(model))
         self._child, self._parent = find_parents(model)
         given = np.zeros((len(scene), 14), np.int64)
-        np.add.at(given, self._places(self._parent)[1:], 1)
+        np.add.at(given, self._given_hydrogens()[1:], 1)
         self.hydrogens = choose_hydrogens(model, given, self.residues)
 
         heavy = runnable(model)[:, None] & (np.arange(14) < ATOM_COUNT[scene.types, None])
         residue, slot = np.nonzero(heavy)
         self._ends = ends = self.residues[scene.following[self.residues] < 0]
         kinds, light = scene.types[residue], self.hydrogens
-        columns = (
+        columns: tuple[tuple[np.ndarray, ...], ...] = (
             (residue, ends, light.residue),
             (slot, np.full(len(ends), C), light.slot),
             (ATOM_NAMES[kinds, slot], np.full(len(ends), "OXT"), light.name),
@@ -112,13 +112,12 @@ class Molecule:
         """Return the scene's (n, 14, 3) atoms at the particles' positions."""
         return np.where(self.index[:, :, None] < 0, self.model.scene.xyz, xyz[self.index])
 
-    def _places(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return which of the model's atoms fill a slot of the scene, with residue and slot."""
-        residues = self.model.residues
-        residue, slot = self.model.scene_index[residues.of_atom[atoms]], residues.slot[atoms]
-        placed = (residue >= 0) & (slot >= 0) & residues.major[atoms]
-        placed &= residues.major[self._child] if atoms is self._parent else True
-        return placed, residue[placed], slot[placed]
+    def _given_hydrogens(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the input's hydrogens on the scene's atoms, with their residue and slot."""
+        residues, parent = self.model.residues, self._parent
+        residue, slot = self.model.scene_index[residues.of_atom[parent]], residues.slot[parent]
+        kept = (residue >= 0) & (slot >= 0) & residues.major[parent] & residues.major[self._child]
+        return self._child[kept], residue[kept], slot[kept]
 
     def _find_bonds(self) -> NDArray[np.int64]:
         scene, index = self.model.scene, self.index
@@ -159,12 +158,12 @@ class Molecule:
         found = nearest(model.scene.xyz[self._ends, C], model.xyz[oxygens], _LINK)
         self.source[self._oxt[found >= 0]] = oxygens[found[found >= 0]]
 
-        placed, residue, slot = self._places(self._parent)
+        hydrogens, residue, slot = self._given_hydrogens()
         vacant: dict[int, list[int]] = {}
         for particle in self._light.tolist():
             parent = self.index[self.residue[particle], self.slot[particle]]
             vacant.setdefault(parent, []).append(particle)
-        for atom, parent in zip(self._child[placed], self.index[residue, slot], strict=True):
+        for atom, parent in zip(hydrogens, self.index[residue, slot], strict=True):
             if sites := vacant.get(parent):
                 closest = np.linalg.norm(xyz[sites] - model.xyz[atom], axis=1).argmin()
                 self.source[sites.pop(closest)] = atom

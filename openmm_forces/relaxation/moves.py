@@ -14,7 +14,7 @@ from rotamer_plugin.packing.solve import sample, solve
 from rotamer_plugin.structure.bonds import FREE
 
 _SAME_ROTAMER = np.radians(30)
-_TURN = np.radians([2.0, 3.0])
+_TURN = 2.0, 3.0  # degrees
 _SHEARS = 5
 
 
@@ -71,7 +71,7 @@ def perturb_backbone(
     sites = sites[(scene.types[sites] != PRO) & (scene.types[sites + 1] != PRO)]
     xyz = xyz.copy()
     for move, i in enumerate(rng.choice(sites, 1 + _SHEARS) if len(sites) else ()):
-        one, other = rng.uniform(*_TURN, 2) * rng.choice([-1, 1], 2)
+        one, other = np.radians(rng.uniform(*_TURN, size=2)) * rng.choice([-1, 1], 2)
         _turn(molecule, xyz, i, C, one)
         _turn(molecule, xyz, *((i + 1, N, -one) if move else (i, N, other)))
     return xyz
