@@ -68,10 +68,12 @@ def main() -> None:
     parser.add_argument("protein")
     parser.add_argument("--picoseconds", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--forces", nargs="+", choices=ARMS, default=list(ARMS))
     args = parser.parse_args()
     model = protein(args.protein, residues=20 if args.test == "drift" else None)
     rows = []
-    for name, options in ARMS.items():
+    for name in args.forces:
+        options = ARMS[name]
         system = app.ForceField("amber14-all.xml").createSystem(
             model.topology, constraints=app.HBonds, hydrogenMass=3 * unit.amu, removeCMMotion=False
         )

@@ -92,12 +92,15 @@ def main() -> None:
     parser.add_argument("--cycles", type=int, default=2000)
     parser.add_argument("--raw", action="store_true", help="also the uncorrected free form")
     parser.add_argument("--dynamics", type=int, default=0, metavar="PS", help="count transitions")
+    parser.add_argument("--residues", nargs="+", default=list(CALIBRATED.values()))
     args = parser.parse_args()
     name = args.force_field
     force_field = app.ForceField(FILES.get(name, FILES["amber14"]))
     targets = targets_of(force_library()) if name == "none" else shipped_targets()
     rows = []
     for seed, (variant, residue) in enumerate(CALIBRATED.items(), SEED):
+        if residue not in args.residues:
+            continue
         capped = capped_residue(force_field, residue)
         if name == "none":
             if residue == "PRO":  # Its ring's angles shape chi1 too.

@@ -14,9 +14,10 @@ import openmm_forces
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("log", help="a CSV file of rotamer states")
 parser.add_argument("--steps", type=int, default=5000, help="of 2 fs")
+parser.add_argument("--structure", default=Path(__file__).parent / "structures" / "1ubi.pdb")
 args = parser.parse_args()
 
-pdb = app.PDBFile(str(Path(__file__).parent / "structures" / "1ubi.pdb"))
+pdb = app.PDBFile(str(args.structure))
 force_field = app.ForceField("amber14-all.xml", "amber14/tip3p.xml")
 model = app.Modeller(pdb.topology, pdb.positions)
 model.deleteWater()

@@ -30,16 +30,16 @@ def _backbone_features(phi: NDArray, psi: NDArray) -> NDArray[np.float64]:
 
 def _chi_groups(count: int) -> list[tuple[int, ...]]:
     """Return the chi that share a map, past the one that has chi1 and the backbone."""
-    return {1: [], 2: [(0, 1)], 3: [(0, 1, 2)], 4: [(0, 1, 2), (1, 2, 3)]}[count]
+    return [(0, 1)] if count == 2 else [(i, i + 1, i + 2) for i in range(count - 2)]
 
 
 def _state_design(axes: list[Axis], group: tuple[int, ...]) -> NDArray[np.float64]:
     """Return (states, features) of the chi in `group`."""
-    factors = [
+    factors: list[np.ndarray] = [
         axis.features(axis.centres) if index in group else np.ones((len(axis.degrees), 1))
         for index, axis in enumerate(axes)
     ]
-    return reduce(np.kron, factors)
+    return reduce(lambda left, right: np.kron(left, right), factors)
 
 
 def fit_correction(variant: str, samples: NDArray, target: Target) -> list[Map]:

@@ -134,8 +134,9 @@ def sample_torsions(
             chosen = [moves[int(first * len(moves))]]
             if second < 0.4 and (other := moves[int(second / 0.4 * len(moves))]) is not chosen[0]:
                 chosen.append(other)
-            turns = [move.propose(angles, draw) for move, draw in zip(chosen, draws, strict=False)]
-            if any(turn is None for turn in turns):
+            proposed = (m.propose(angles, draw) for m, draw in zip(chosen, draws, strict=False))
+            turns = [turn for turn in proposed if turn is not None]
+            if len(turns) < len(chosen):
                 continue
             trial, trial_angles = motion.copy(), angles.copy()
             for move, turn in zip(chosen, turns, strict=True):
