@@ -65,9 +65,9 @@ def _show_packed(model: str, name: str, report: dict[str, Any]) -> None:
         for row in report["models"][0]["residues"]
         if row["status"] == "packed"
     }
-    indices: list[int] = []
-    note = "(chain or segi, resi) in packed and indices.append(index)"
-    cmd.iterate(f"%{name}", note, space={"packed": packed, "indices": indices})
+    atoms: list[tuple[int, Residue]] = []
+    cmd.iterate(f"%{name}", "atoms.append((index, (chain or segi, resi)))", space={"atoms": atoms})
+    indices = [index for index, residue in atoms if residue in packed]
     cmd.select_list("packed", name, indices, mode="index")
     cmd.show("sticks", "%packed and (sidechain or name CA or resn PRO and name N)")
     cmd.deselect()

@@ -12,6 +12,8 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from rotamer_plugin\.([\w.]+) import", re.MULTILINE)
@@ -35,6 +37,15 @@ class _Notice(event.Listener):
 
 
 event.register("numba:compile", _Notice())
+
+
+class _Cache(FunctionCache):
+    """Load a kernel without first importing numba's whole compiler, and scipy along with it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache
@@ -69,19 +80,16 @@ def _digest(source: Path) -> str:
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first call, without bounds checks or the GIL, and keep the result on disk."""
     root, setting = _cache_root(), numba.config.CACHE_DIR
-    try:
-        if root:
+    compiled = numba.njit(
+        function, nogil=True, fastmath=_FASTMATH, error_model="numpy", no_cfunc_wrapper=True
+    )
+    if root and not numba.config.DISABLE_JIT:
+        try:
             numba.config.CACHE_DIR = str(root / _digest(Path(function.__code__.co_filename)))
-        return numba.njit(
-            function,
-            cache=root is not None,
-            nogil=True,
-            fastmath=_FASTMATH,
-            error_model="numpy",
-            no_cfunc_wrapper=True,
-        )
-    finally:
-        numba.config.CACHE_DIR = setting
+            compiled._cache = _Cache(function)
+        finally:
+            numba.config.CACHE_DIR = setting
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -46,6 +46,7 @@ def add_side_chains(
     mutate = [_as_ours(text, chain_id) for text in texts]
     work = copy.copy(model)
     structure = _read(work, name)
+    structure.require_residues("packed")
     is_fixer = hasattr(model, "findMissingAtoms")
     if is_fixer:
         structure = _build_the_rest(work, structure)

@@ -70,15 +70,13 @@ def write_topology(original: app.Topology, model: Model) -> app.Topology:
                 else:
                     element, charge, kept[source.index] = source.element, source.formalCharge, index
                 made.append(topology.addAtom(names[index], element, residue, formalCharge=charge))
-    bonds = {
-        frozenset((kept[bond[0].index], kept[bond[1].index])): (bond.type, bond.order)
-        for bond in original.bonds()
-        if bond[0].index in kept and bond[1].index in kept
-    }
-    for pair in _bonds_of(model).tolist():
-        bonds.setdefault(frozenset(pair), (None, None))
-    for pair, kind in bonds.items():
-        topology.addBond(*(made[index] for index in sorted(pair)), *kind)
+    old_bonds = [b for b in original.bonds() if b[0].index in kept and b[1].index in kept]
+    carried = np.array([[kept[a.index], kept[b.index]] for a, b in old_bonds], np.int64)
+    pairs = np.sort(np.concatenate([carried.reshape(-1, 2), _bonds_of(model)]))
+    once = np.unique(pairs @ [len(atoms), 1], return_index=True)[1]
+    kinds = [(bond.type, bond.order) for bond in old_bonds]
+    for k, one, other in zip(once.tolist(), *pairs[once].T.tolist(), strict=True):
+        topology.addBond(made[one], made[other], *(kinds[k] if k < len(kinds) else ()))
     return topology
 
 

@@ -19,6 +19,7 @@ from rotamer_plugin.structure.pdb_fields import read_decimals, read_text, to_gri
 from rotamer_plugin.structure.residues import group_residues
 
 _LAST_HYBRID_36 = 1_223_055  # ZZZZ
+_ELEMENTS = [gemmi.Element(number) for number in range(119)]
 Document = PdbDocument | CifDocument
 
 
@@ -58,7 +59,7 @@ def _from_pdb(document: PdbDocument) -> gemmi.Structure:
     grid = to_grid(document.lines[attached[is_ellipsoid]])
     tensors = np.stack([read_decimals(grid, at, at + 7) for at in range(28, 70, 7)], axis=1) / 1e4
     ellipsoids = dict(zip(owner[is_ellipsoid].tolist(), tensors.tolist(), strict=True))
-    symbols, charges = read_text(document.grid, 76, 78), read_text(document.grid, 78, 80)
+    symbols, charges = (read_text(document.grid, at, at + 2).tolist() for at in (76, 78))
     for row, atom in _add_models(structure, atoms):
         if row in ellipsoids:
             atom.aniso = gemmi.SMat33f(*ellipsoids[row])
@@ -82,35 +83,39 @@ def _from_pdb(document: PdbDocument) -> gemmi.Structure:
 
 def _add_models(structure: gemmi.Structure, atoms: Atoms) -> list[tuple[int, gemmi.Atom]]:
     """Fill a structure, and return each of its atoms with the index that it has in `atoms`."""
-    order = []
+    order: list[int] = []
     for index in range(atoms.model[-1] + 1):
         rows = np.arange(*np.searchsorted(atoms.model, [index, index + 1]))
         own = atoms[rows]
         chains = own.chain_or_segment.tolist()  # mmCIF has no other place for a segment.
-        of_atom = group_residues(own).of_atom
-        model, previous = structure.add_model(gemmi.Model(index + 1)), None
-        for row in np.argsort(of_atom, kind="stable").tolist():
-            if (key := (of_atom[row], own.residue_name[row])) != previous:
+        residues = group_residues(own)
+        is_water = (residue_kinds(own.residue_name) == WATER).tolist()
+        keys = list(zip(residues.of_atom.tolist(), own.residue_name.tolist(), strict=True))
+        columns = own.name, own.altloc, own.element, own.xyz, own.occupancy, own.b_factor
+        names, altlocs, elements, xyz, occupancies, b_factors = (c.tolist() for c in columns)
+        model, previous, atom = structure.add_model(gemmi.Model(index + 1)), None, gemmi.Atom()
+        by_residue = np.argsort(residues.of_atom, kind="stable")
+        for row in by_residue.tolist():
+            if keys[row] != previous:
                 if not len(model) or model[-1].name != chains[row]:
                     model.add_chain(gemmi.Chain(chains[row]))
-                residue, previous = model[-1].add_residue(_make_residue(own, row)), key
-            atom = gemmi.Atom()
-            atom.name, atom.altloc = own.name[row], own.altloc[row] or "\0"
-            atom.element = gemmi.Element(int(own.element[row]))
-            atom.pos = gemmi.Position(*own.xyz[row].tolist())
-            atom.occ, atom.b_iso = own.occupancy[row], own.b_factor[row]
-            residue.add_atom(atom)
-            order.append(int(rows[row]))
+                residue = model[-1].add_residue(_make_residue(own, row, is_water[row]))
+                previous = keys[row]
+            atom.name, atom.altloc = names[row], altlocs[row] or "\0"
+            atom.element, atom.pos = _ELEMENTS[elements[row]], gemmi.Position(*xyz[row])
+            atom.occ, atom.b_iso = occupancies[row], b_factors[row]
+            residue.add_atom(atom)  # It takes a copy.
+        order += rows[by_residue].tolist()
     made = (atom for model in structure for chain in model for res in chain for atom in res)
     return list(zip(order, made, strict=True))
 
 
-def _make_residue(atoms: Atoms, row: int) -> gemmi.Residue:
+def _make_residue(atoms: Atoms, row: int, is_water: bool) -> gemmi.Residue:
     residue = gemmi.Residue()
     residue.name, residue.segment = atoms.residue_name[row], atoms.segment[row]
     residue.seqid = gemmi.SeqId(int(atoms.number[row]), atoms.icode[row] or " ")
     residue.het_flag = "H" if atoms.hetero[row] else "A"
-    if residue_kinds(atoms.residue_name[row : row + 1])[0] == WATER:
+    if is_water:
         residue.entity_type = gemmi.EntityType.Water
     return residue
 

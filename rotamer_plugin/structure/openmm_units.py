@@ -11,10 +11,13 @@ from rotamer_plugin.errors import RotamerError
 def _angstroms(values: Any) -> NDArray[np.float64]:
     from openmm import unit
 
-    plain = values.value_in_unit(unit.nanometer) if unit.is_quantity(values) else values
-    if len(plain) and unit.is_quantity(plain[0]):
-        plain = [value.value_in_unit(unit.nanometer) for value in plain]
-    return 10 * np.array(plain, float).reshape(-1, 3)
+    if unit.is_quantity(values):  # Its own conversion makes a deep copy of every vector.
+        values, scale = values._value, values.unit.conversion_factor_to(unit.angstrom)
+    else:
+        scale = 10.0
+    if len(values) and unit.is_quantity(values[0]):
+        values, scale = [value.value_in_unit(unit.angstrom) for value in values], 1.0
+    return scale * np.array(values, float).reshape(-1, 3)
 
 
 def openmm_coordinates(
