@@ -139,6 +139,13 @@ def test_a_bare_backbone_without_oxygens_comes_back_whole(hairpin):
     assert errors[:-1, : CB + 1][~np.isnan(errors[:-1, : CB + 1])].max() < 0.6
 
 
+def test_a_stray_oxygen_is_put_back_and_not_doubled(hairpin):
+    xyz, oxygen = hairpin.atoms.xyz.copy(), hairpin.models[0].atom_index[4, 3]
+    xyz[oxygen] += 30
+    relaxed = relax(hairpin.moved(xyz)).structure
+    assert len(relaxed.atoms) == len(xyz) + 1 and shifts(hairpin, relaxed)[oxygen] < 0.5
+
+
 def test_an_obstacle_stays_and_pushes_the_protein_away(hairpin):
     atoms = hairpin.atoms
     tip = np.flatnonzero((atoms.number == 8) & (atoms.name == "CD1"))[0]

@@ -15,8 +15,9 @@ from rotamer_plugin.chemistry import ATOM_COUNT, CA, CB, CYS, ELEMENT, PRO, C, N
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.atoms import Atoms, changes
-from rotamer_plugin.structure.hydrogens import BONDED, find_parents, hydrogen_frames
+from rotamer_plugin.structure.hydrogens import BONDED, find_parents
 from rotamer_plugin.structure.names import ATOM_NAMES, TERMINAL, TYPE_NAMES
+from rotamer_plugin.structure.oxygens import terminal_oxygens, with_carbonyls
 from rotamer_plugin.structure.peptides import nearest
 
 # All in angstroms.
@@ -24,15 +25,8 @@ _OBSTACLE_REACH = 12.0
 _WATER_REACH = 5.0
 _DISPLACED_WATER = 2.2
 _LINK = 1.8
+_AMIDE_BOND = 1.01
 _NO_ROOM_FOR_HYDROGEN = 1.6
-
-
-def _unit(vectors: np.ndarray) -> NDArray[np.float64]:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-
-
-def _third_arm(centre: np.ndarray, one: np.ndarray, other: np.ndarray, bond: float) -> np.ndarray:
-    return centre + bond * _unit(_unit(centre - one) + _unit(centre - other))
 
 
 def runnable(model: Model) -> NDArray[np.bool_]:
@@ -84,8 +78,8 @@ class Molecule:
         self.bonds = self._find_bonds()
 
         self.source = np.full(len(order), -1)
-        self.source[own] = np.where(np.isnan(scene.xyz[heavy][:, 0]), -1, model.atom_index[heavy])
-        xyz = self.build(self._with_oxygens())
+        self.source[own] = model.atom_index[heavy]
+        xyz = self.build(with_carbonyls(model))
         self._adopt_given_atoms(xyz)
         self.obstacles = self._find_obstacles(xyz)
         self.xyz = np.concatenate([xyz, model.xyz[self.obstacles]])
@@ -103,8 +97,8 @@ class Molecule:
 
     def build(self, heavy: np.ndarray) -> NDArray[np.float64]:
         """Return (p, 3) from (n, 14, 3) heavy atoms, with ideal hydrogens."""
-        xyz, ends = heavy[self.residue, self.slot], heavy[self._ends]
-        xyz[self._oxt] = _third_arm(ends[:, C], ends[:, CA], ends[:, O], 1.25)
+        xyz = heavy[self.residue, self.slot]
+        xyz[self._oxt] = terminal_oxygens(heavy[self._ends])
         xyz[self._light] = self.hydrogens.place(self.model, heavy)
         return xyz
 
@@ -137,18 +131,6 @@ class Molecule:
         ]
         return np.concatenate(pairs, axis=1).T
 
-    def _with_oxygens(self) -> NDArray[np.float64]:
-        scene = self.model.scene
-        xyz = scene.xyz.copy()
-        rows = np.flatnonzero(np.isnan(xyz[:, O, 0]))
-        ca, c, after = xyz[rows, CA], xyz[rows, C], scene.following[rows]
-        axes = hydrogen_frames(self.model, xyz, rows, np.full(len(rows), C))
-        anywhere = c + 0.62 * axes[:, 0] + 1.06 * axes[:, 2]
-        xyz[rows, O] = _third_arm(
-            c, ca, np.where(after[:, None] < 0, anywhere, xyz[after, N]), 1.23
-        )
-        return xyz
-
     def _adopt_given_atoms(self, xyz: np.ndarray) -> None:
         """Match the input's OXT and hydrogens to particles by their bonds, whatever their names."""
         model, residues = self.model, self.model.residues
@@ -169,6 +151,7 @@ class Molecule:
                 self.source[sites.pop(closest)] = atom
         # Given hydrogens need not fit the ideal ones beside them, so groups are taken whole.
         taken = self.source >= 0
+        taken[self.index[self.index >= 0]] = False  # An O that is off its C has been built anew.
         partial = [parent for parent, sites in vacant.items() if sites]
         taken[self._light] &= ~np.isin(self.index[self.residue, self.slot][self._light], partial)
         xyz[taken] = model.xyz[self.source[taken]]
@@ -203,7 +186,8 @@ class Molecule:
         linked = np.flatnonzero(amide & capped[self.residue, 0])
         n, ca = (scene.xyz[self.residue[linked], slot] for slot in (N, CA))
         carbonyl = scene.obstacle_xyz[nearest(n, scene.obstacle_xyz, _LINK)]
-        self.xyz[linked] = _third_arm(n, ca, carbonyl, 1.01)
+        outward = 2 * n - ca - carbonyl
+        self.xyz[linked] = n + _AMIDE_BOND * outward / np.linalg.norm(outward, axis=1)[:, None]
 
         last = np.append(first[1:], True)[self._ends]
         broken = capped[self._ends, 1] | ~last
