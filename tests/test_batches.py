@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,8 +16,11 @@ import pytest
 from plain_files import atom_lines, backbone_of, save
 
 from rotamer_plugin import RotamerError, pack, pack_files, rank_files, score, score_files
+from rotamer_plugin.batches.run import Batch, Outcome, run_batch
+from rotamer_plugin.batches.tasks import Tasks
 from rotamer_plugin.cli import main
 from rotamer_plugin.files import atomic_output
+from rotamer_plugin.library.load import SHIPPED, load_library
 
 NAMES = [f"in/{k:02}.pdb" for k in range(10)] + ["in/deep/00.pdb"]
 
@@ -150,6 +154,14 @@ def test_scores_of_many_files_make_one_table(folder, capsys):
     assert found == expected
 
 
+def test_a_library_file_is_read_once_until_it_changes(folder):
+    shutil.copy(SHIPPED["default"], "mine.npz")
+    first = load_library("mine.npz")
+    assert load_library("mine.npz") is first
+    shutil.copy(SHIPPED["paper"], "mine.npz")
+    assert load_library("mine.npz").fingerprint != first.fingerprint
+
+
 def test_memory_does_not_grow_with_the_files(folder):
     def peak(count):
         for k in range(count):
@@ -216,3 +228,20 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(folder, monkeypatch
         assert main(["rank", "in", "-o", "out", "--scheduler", cluster.scheduler_address]) == 0
     written = {name: text for name, text in files("out").items() if not name.endswith(".part")}
     assert written == files("plain")
+
+
+def test_on_dask_a_file_that_kills_every_worker_fails_alone(folder):
+    distributed = pytest.importorskip("distributed")
+
+    def job(task):
+        if task.source == "in/03.pdb":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return Outcome(task.source, task.target)
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    local |= {"n_workers": 1, "threads_per_worker": 1, "scheduler_kwargs": {"allowed_failures": 0}}
+    with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
+        batch = Batch(executor=client.get_executor(pure=False))
+        tally = run_batch(job, Tasks("in", None, str), batch, "dying", ())
+    (error,) = tally.errors
+    assert error.startswith("in/03.pdb: its worker died") and tally.done == len(NAMES) - 1

@@ -74,7 +74,7 @@ def pack_arrays(
     )
     for index in np.ndindex(shape[:-1]):
         name = f"positions{list(index) or ''}"
-        own = PackedArrays(*(array[index] for array in result))
+        own = PackedArrays._make(array[index] for array in result)
         _pack_one(name, types[index], xyz[index], present[index], held[index], options, own)
     return result
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,8 +19,8 @@ try:
 except ImportError as error:
     raise RotamerError("Trajectories need MDTraj. Run: pip install mdtraj") from error
 
-Trajectory = mdtraj.Trajectory
-TrajectorySource = Trajectory | str | os.PathLike[str]
+Trajectory: TypeAlias = mdtraj.Trajectory
+TrajectorySource: TypeAlias = Trajectory | str | os.PathLike[str]
 _ATOMS_AT_A_TIME = 2_000_000
 
 
@@ -50,7 +50,7 @@ class Frames:
         if stride < 1:
             raise RotamerError(f"The stride is {stride}. Give 1 or more.")
         self._source, self._stride = source, stride
-        if isinstance(source, Trajectory):
+        if isinstance(source, mdtraj.Trajectory):
             self.name, self.topology = "the trajectory", source.topology
             return
         self.name = os.fspath(source)
@@ -64,7 +64,7 @@ class Frames:
         """Yield up to `most` frames at a time, and fewer if they are large."""
         size = max(1, min(most, _ATOMS_AT_A_TIME // max(self.topology.n_atoms, 1)))
         source, count = self._source, 0
-        if isinstance(source, Trajectory):
+        if isinstance(source, mdtraj.Trajectory):
             kept = np.arange(0, len(source), self._stride)
             parts = (
                 source.slice(kept[k : k + size], copy=False) for k in range(0, len(kept), size)

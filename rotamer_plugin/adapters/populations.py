@@ -144,7 +144,7 @@ def populations(
     }
     seen = {name: np.zeros((len(rows), len(KINDS[name].labels))) for name, rows in members.items()}
     expected, count = {name: np.zeros_like(table) for name, table in seen.items()}, 0
-    for part in progress(chain([first], chunks), "reading"):
+    for part in progress(chain([first], chunks), "blocks of frames"):
         if not np.isfinite(part.xyz).all():
             raise RotamerError(
                 f"{frames.name}: has coordinates that are not numbers. Cut it short."

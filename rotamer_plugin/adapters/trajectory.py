@@ -138,7 +138,7 @@ def pack_trajectory(
     """
     refuse(options, "pack_trajectory", "samples", "symmetry", "drop_clashing_waters")
     frames = Frames(trajectory, topology, stride)
-    chunks = progress(_packed_chunks(frames, stride, jobs, executor, options), "frames / 8")
+    chunks = progress(_packed_chunks(frames, stride, jobs, executor, options), "blocks of frames")
     if output is None:
         parts = list(chunks)
         return parts[0].join(parts[1:], check_topology=False)

@@ -46,7 +46,7 @@ def find_files(inputs: Iterable[PathLike], output: str | None) -> Iterator[tuple
     A file in a folder keeps its path from there. The folder `output` is not searched.
     """
     left_out = os.path.realpath(output) if output else None
-    for position, path in enumerate(map(os.fspath, inputs)):
+    for position, path in enumerate(os.fspath(given) for given in inputs):
         if not os.path.isdir(path):
             yield position, path, os.path.basename(os.path.abspath(path))
             continue

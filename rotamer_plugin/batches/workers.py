@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from rotamer_plugin.errors import RotamerError
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _CONNECT_SECONDS = 10
 
 

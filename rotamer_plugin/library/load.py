@@ -34,11 +34,13 @@ def load_library(path: LibrarySource = None, smoothing: float | None = None) -> 
     if not os.path.isfile(path):
         return _read(path, smoothing)
     status = os.stat(path)
-    return _read_once(path, smoothing, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return _read_once(
+        os.fspath(path), smoothing, (status.st_ino, status.st_size, status.st_mtime_ns)
+    )
 
 
 @lru_cache(maxsize=2)
-def _read_once(path: str | os.PathLike[str], smoothing: float | None, _stamp: tuple) -> Library:
+def _read_once(path: str, smoothing: float | None, _stamp: tuple) -> Library:
     """A batch asks for its library with every file."""
     return _read(path, smoothing)
 
