@@ -46,19 +46,25 @@ def overhead(natives: list[Path], backbones: list[Path], folder: Path) -> None:
     print(f"reading, writing and report: {files_alone(backbones, folder):.1f} us a residue")
 
 
+def write_copies(one: Structure, residues: int, path: Path) -> int:
+    """Write copies of a PDB file side by side, to reach so many residues. Return their number."""
+    lines = [line for line in one.to_bytes().splitlines() if line.startswith(b"ATOM")]
+    xyz, size, text = one.atoms.xyz, len(one.scenes[0]), []
+    copies = -(-residues // size)
+    for copy in range(copies):
+        shifted = xyz + (np.ptp(xyz, axis=0) + 10) * np.unravel_index(copy, (9, 9, 9))
+        text += [
+            b"%b%8.3f%8.3f%8.3f%b%4d\n" % (line[:30], *point, line[54:72], copy)
+            for line, point in zip(lines, shifted, strict=True)
+        ]
+    path.write_bytes(b"".join(text))
+    return copies * size
+
+
 def scaling(natives: list[Path], backbones: list[Path], folder: Path) -> None:
     one = read_structure(max(backbones, key=lambda path: path.stat().st_size))
-    lines = [line for line in one.to_bytes().splitlines() if line.startswith(b"ATOM")]
-    xyz, size = one.atoms.xyz, len(one.scenes[0])
     for total in (5_000, 50_000):
-        path, text = folder / "large.pdb", []
-        for copy in range(-(-total // size)):
-            shifted = xyz + (np.ptp(xyz, axis=0) + 10) * np.unravel_index(copy, (6, 6, 6))
-            text += [
-                b"%b%8.3f%8.3f%8.3f%b%4d\n" % (line[:30], *point, line[54:72], copy)
-                for line, point in zip(lines, shifted, strict=True)
-            ]
-        path.write_bytes(b"".join(text))
+        write_copies(one, total, path := folder / "large.pdb")
         print(f"{total} residues in one file: {files_alone([path], folder):.1f} us a residue")
 
 

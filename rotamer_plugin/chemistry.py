@@ -176,7 +176,9 @@ for _t, _kind in enumerate(RESIDUE_TYPES):
         (C, O),
         *((ANCESTORS[_t, a, 0], a) for a in range(CB, ATOM_COUNT[_t])),
     ]
-    _bonds += [tuple(map(_kind.atoms.index, pair)) for pair in _RING_BONDS.get(_kind.name, [])]
+    _bonds += [
+        (_kind.atoms.index(a), _kind.atoms.index(b)) for a, b in _RING_BONDS.get(_kind.name, [])
+    ]
     for _a in range(ATOM_COUNT[_t]):
         _others = [sum(pair) - _a for pair in _bonds if _a in pair]
         BONDED_TO[_t, _a, : len(_others)] = _others

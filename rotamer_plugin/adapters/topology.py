@@ -5,10 +5,9 @@ from numpy.typing import NDArray
 from openmm import app
 
 from rotamer_plugin.adapters.columns import make_atoms
-from rotamer_plugin.chemistry import C, O
+from rotamer_plugin.chemistry import SG, C, O
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.atoms import Atoms
-from rotamer_plugin.structure.bonds import SG
 from rotamer_plugin.structure.hydrogens import BONDED, find_parents
 
 _DISULFIDE = 2.5  # angstroms, at most

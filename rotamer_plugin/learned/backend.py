@@ -37,6 +37,10 @@ class Backend:
         """May overwrite its input."""
         return np.maximum(tensor, 0, out=tensor)
 
+    def dropout(self, tensor: Tensor) -> Tensor:
+        """Mark where training silences some values at random."""
+        return tensor
+
     def matmul_by_type(self, tensor: Tensor, matrices: Tensor, counts: np.ndarray) -> Tensor:
         """Multiply (m, p, a) rows, sorted by type, by their own type's (p, a, b) matrices."""
         out = np.empty((*tensor.shape[:2], matrices.shape[3]), np.float32)

@@ -1,7 +1,5 @@
 """Self and pair energies as sums of learned functions of distance, one per pair of atom kinds."""
 
-import math
-
 import numpy as np
 
 from rotamer_plugin.jit import kernel
@@ -64,7 +62,7 @@ def list_contacts(
                 count += 1
             slot[entry] = base[j] + state * width[j] + labels[atom, SOURCE_OF] * (node != STATIC)
             x, y, z = geometry[atom, 0] - qx, geometry[atom, 1] - qy, geometry[atom, 2] - qz
-            position = math.sqrt(x * x + y * y + z * z)
+            position = np.sqrt(x * x + y * y + z * z)
             position *= np.float32((CONTACT_KNOTS - 1) / CONTACT_CUTOFF)
             position = min(position, np.float32(CONTACT_KNOTS - 1.0001))
             kind = seen_kind(labels, atom, own, previous, following)

@@ -31,7 +31,7 @@ def gate_adjoint(
 
 
 @inline
-def _scale(rows: np.ndarray, i: int) -> float:
+def _scale(rows: np.ndarray, i: int) -> np.float32:
     square = _ZERO
     for k in range(rows.shape[1]):
         square += rows[i, k] * rows[i, k]

@@ -166,7 +166,7 @@ class Network:
         plain = self._normalise(hidden)
         sides = [plain @ weights[f"{name} {side}"] for side in ("gate", "up")]
         (gated,) = ops.apply(gate, gate_adjoint, sides, [])
-        return hidden + gated @ weights[f"{name} down"]
+        return hidden + ops.dropout(gated) @ weights[f"{name} down"]
 
     def _see(
         self,
@@ -214,7 +214,7 @@ class Network:
         def work(start: int, stop: int) -> Tensor:
             own = probes[start:stop].reshape(-1, 12)
             view, _ = self._see(name, vectors, sources, own, np.arange(start, stop))
-            seen = view.reshape(stop - start, -1) @ self.weights[f"{name} view"]
+            seen = self.ops.dropout(view.reshape(stop - start, -1)) @ self.weights[f"{name} view"]
             return self._normalise(self._block(name, state[start:stop] + seen))
 
         return self.ops.join(self._in_chunks(len(probes), work))
@@ -255,7 +255,8 @@ class Network:
                 np.bincount(types[rows], minlength=20),
             )
             view = view.reshape(len(order), -1) + ops.take(weights[f"{name} bias"], types[by_type])
-            seen = ops.relu(view) @ weights[f"{name} view"] + torque @ weights[f"{name} torque"]
+            seen = ops.dropout(ops.relu(view)) @ weights[f"{name} view"]
+            seen = seen + ops.dropout(torque) @ weights[f"{name} torque"]
             own = hidden[rows] + ops.take(seen, np.argsort(order))
             own = own + ops.tensor(features[rows]) @ weights[f"{name} features"]
             own = self._block(f"{name}a", own)
@@ -282,7 +283,9 @@ class Network:
         around, table = self.around[self.residues], self.weights[f"{name} contacts"]
 
         def work(start: int, stop: int) -> tuple[Tensor, np.ndarray, Tensor]:
-            rows = slice(*np.searchsorted(atoms.labels[:, NODE_OF], np.int32([start, stop])))
+            rows = slice(
+                *np.searchsorted(atoms.labels[:, NODE_OF], np.array([start, stop], np.int32))
+            )
             geometry, labels = atoms.geometry[rows], atoms.labels[rows]
             skip = np.zeros((len(labels), 2), np.int32)
             skip[:, 1] = labels[:, NODE_OF] + 1

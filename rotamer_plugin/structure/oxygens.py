@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CA, C, N, O
+from rotamer_plugin.geometry import unit_vectors
 from rotamer_plugin.structure.hydrogens import hydrogen_frames
 from rotamer_plugin.structure.model import Model
 from rotamer_plugin.structure.names import TERMINAL
@@ -13,13 +14,11 @@ from rotamer_plugin.structure.structure import Structure
 _CARBONYL, _CARBOXYL, _LONGEST_BOND = 1.23, 1.25, 1.8  # angstroms
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-
-
 def _third_arm(xyz: np.ndarray, other: np.ndarray, bond: float) -> NDArray[np.float64]:
     """Place an atom on C, in the plane of CA and C's `other` neighbour."""
-    return xyz[:, C] + bond * _unit(_unit(xyz[:, C] - xyz[:, CA]) + _unit(xyz[:, C] - other))
+    return xyz[:, C] + bond * unit_vectors(
+        unit_vectors(xyz[:, C] - xyz[:, CA]) + unit_vectors(xyz[:, C] - other)
+    )
 
 
 def terminal_oxygens(xyz: np.ndarray) -> NDArray[np.float64]:

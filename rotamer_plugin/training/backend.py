@@ -1,12 +1,23 @@
 """The network's operations in torch, with gradients."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 
 from rotamer_plugin.learned.backend import Backend, Kernel, Tensor
+
+DROPOUT = 0.12
+_MASK_STARTS = 1 << 20
+
+
+@cache
+def _masks(size: int) -> Tensor:
+    """Return one long mask. Cutting a piece from it is far quicker than drawing a new one."""
+    kept = np.random.default_rng(0).random(size) >= DROPOUT
+    return torch.from_numpy((kept / (1 - DROPOUT)).astype(np.float32))
 
 
 def _arrays(tensors: Sequence[Tensor]) -> list[np.ndarray]:
@@ -26,7 +37,20 @@ class _KernelCall(torch.autograd.Function):
 
 
 class TorchBackend(Backend):
+    """With `rng`, dropout is on."""
+
     chunk = 1 << 30
+
+    def __init__(self, rng: np.random.Generator | None = None) -> None:
+        super().__init__()
+        self._rng = rng
+
+    def dropout(self, tensor: Tensor) -> Tensor:
+        if self._rng is None:
+            return tensor
+        start = int(self._rng.integers(_MASK_STARTS))
+        mask = _masks(1 << (_MASK_STARTS + tensor.numel()).bit_length())
+        return tensor * mask[start : start + tensor.numel()].view(tensor.shape)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array)

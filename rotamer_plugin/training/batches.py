@@ -16,6 +16,7 @@ from rotamer_plugin.training.examples import Example
 
 # The share of pieces that get each change.
 WITH_LIGANDS, WITH_DISULFIDES, PARTLY_FIXED, IMPRECISE, WITH_GAPS = 0.3, 0.25, 0.07, 0.12, 0.04
+BLUR = (0.02, 0.004)  # Drift and jitter of the rest, so that no backbone is known by its digits.
 LARGEST_PIECE, SMALLEST_PIECE, SHELL = 450, 120, 8.5  # residues, residues, angstroms
 
 
@@ -82,8 +83,9 @@ def _hide(scene: Scene, rng: np.random.Generator) -> Scene:
         first_hidden = np.where(
             free, rng.choice([CB, CB + 1, CB + 2, CB + 3], n, p=[0.7, 0.1, 0.1, 0.1]), 14
         )
-    elif rng.random() < IMPRECISE:
-        scene = shake(scene, rng.uniform(0, 0.4), 0.12 * rng.random() ** 2, rng)
+    else:
+        imprecise = rng.uniform(0, 0.4), 0.12 * rng.random() ** 2
+        scene = shake(scene, *(imprecise if rng.random() < IMPRECISE else BLUR), rng)
         xyz = scene.xyz
     xyz[np.arange(14) >= first_hidden[:, None]] = np.nan
     xyz[rng.random(n) < 0.002, O] = np.nan
@@ -130,7 +132,8 @@ class Batches:
 
     def draw(self, residues: int, seed: Sequence[int]) -> Batch:
         """Return a batch of about this many residues."""
-        rng, pieces = np.random.default_rng(seed), []
+        rng = np.random.default_rng(seed)
+        pieces: list[Batch] = []
         while residues > SMALLEST_PIECE or not pieces:
             example, chain = self._chains[np.searchsorted(self._limits[:-1], rng.random())]
             pieces.append(_cut(example, chain, LARGEST_PIECE, rng))

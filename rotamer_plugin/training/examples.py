@@ -66,7 +66,7 @@ def _read_example(path: Path, shares: dict[str, float] | None) -> tuple[Example,
     shares = shares or dict.fromkeys(np.unique(names).tolist(), 1.0)
     core, centres = np.isin(names, list(shares)), model.scene.xyz[:, CA]
     kept = np.flatnonzero(np.diff(neighbours(centres, centres[core], CONTEXT).offsets))
-    sharpness = np.interp(structure.header.resolution or 2.0, [1.3, 1.8, 2.5], [1.9, 1.2, 0.4])
+    sharpness = np.interp(structure.header.resolution or 2.0, [1.3, 1.8, 2.5], [1.3, 1.1, 0.7])
     chains = {name: np.flatnonzero(names[kept] == name) for name in shares if name in names}
     single = ~model.has_altloc & ~(model.occupancy < 0.99).any(1)
     weight = (np.where(single, 1, 0.3) * np.where(core, 1, 0.5))[kept].astype(np.float32)

@@ -8,7 +8,7 @@ import torch
 from rotamer_plugin.learned.backend import Tensor
 from rotamer_plugin.training.parameters import is_hidden_matrix
 
-MUON_RATE, ADAM_RATE, WEIGHT_DECAY, MOMENTUM = 0.003, 0.008, 0.03, 0.93
+MUON_RATE, ADAM_RATE, WEIGHT_DECAY, MOMENTUM = 0.003, 0.008, 0.1, 0.93
 WARM_UP, DECAYING_SHARE = 100, 0.75
 
 
@@ -43,7 +43,7 @@ class Optimiser:
             else:
                 others[name] = value
         self._adam = torch.optim.AdamW(
-            others.values(), betas=(0.9, 0.99), weight_decay=0.03, fused=True
+            others.values(), betas=(0.9, 0.99), weight_decay=0.1, fused=True
         )
         for name, value in others.items():
             moments = {key: torch.zeros_like(value) for key in ("exp_avg", "exp_avg_sq")}

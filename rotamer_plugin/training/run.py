@@ -53,7 +53,8 @@ class _Trainer:
         prior = read_prior(batch.scene, self.table)
         if not (prior.row >= 0).any():
             return [torch.zeros_like(weight) for weight in weights.values()], np.nan
-        network = Network(TorchBackend(), weights, self.table, batch.scene, prior)
+        ops = TorchBackend(np.random.default_rng([self.seed, step, part, 1]))
+        network = Network(ops, weights, self.table, batch.scene, prior)
         loss, log_loss = batch_loss(network, batch, self.centres)
         return torch.autograd.grad(loss / (PARTS * PART_RESIDUES), [*weights.values()]), log_loss
 
@@ -114,7 +115,8 @@ def train(
     held_out = read_examples(valid) if valid else []
     trainer = _Trainer(Batches(read_examples(folder, chains)), seed)
     log = trainer.resume(checkpoint)["log"] if checkpoint.exists() else []
-    done, losses, clock = log[-1]["step"] if log else 0, [], time.monotonic()
+    done, clock = log[-1]["step"] if log else 0, time.monotonic()
+    losses: list[float] = []
     torch.set_num_threads(1)
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         for step in progress(range(done + 1, steps + 1), "training"):
