@@ -70,7 +70,7 @@ def test_free_form_alone_gives_the_populations_of_the_library(amber):
 
 def test_fit_reweights_to_the_target_and_spares_the_backbone():
     rng = np.random.default_rng(0)
-    backbone = rng.uniform(-np.pi, np.pi, (60000, 2))
+    backbone = rng.vonmises([-1.4, 0], [12, 0], (60000, 2))  # Phi in one band, as in proteins.
     own = softmax(np.outer(np.sin(backbone[:, 1]), [1.5, 0, -1]) + np.array([-1, 0, 1]), axis=1)
     wells = (own.cumsum(1) < rng.random((60000, 1))).sum(1)
     samples = np.column_stack([backbone, np.radians(60 + 120 * wells + rng.normal(0, 12, 60000))])
