@@ -31,7 +31,7 @@ def minimise(
             break
         if (age := age + 1) > _LEAST_AGE and np.abs(x - made_at).max() > _STALE:
             solve, made_at, age = precondition(x), x, 0
-        step = -_newton_step(gradient, history, solve)
+        step: np.ndarray = -_newton_step(gradient, history, solve)
         step *= min(1.0, _LONGEST_STEP / float(np.abs(step).max()))
         for _ in range(_RETREATS):
             slope = gradient @ step
@@ -39,7 +39,7 @@ def minimise(
             if new_energy < energy + 1e-4 * slope and np.isfinite(new_gradient).all():
                 break
             excess = np.nan_to_num(new_energy - energy - slope, nan=np.inf)
-            step *= np.clip(-slope / (2 * max(excess, 1e-12)), 0.1, 0.5)
+            step *= np.clip(-slope / (2 * np.maximum(excess, 1e-12)), 0.1, 0.5)
         else:
             if not history:
                 break

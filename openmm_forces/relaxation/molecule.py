@@ -202,7 +202,8 @@ class Molecule:
         partners = model.scene_index[model.residues.of_atom[model.ties[model.ties >= 0]]]
         tied[partners[partners >= 0]] = True
         neighbour = np.stack([scene.previous, scene.following], axis=1)
-        capped = ((neighbour < 0) & ~np.isnan(scene.torsions[:, :2])).any(axis=1)
+        linked = (neighbour < 0) & ~np.isnan(scene.torsions[:, :2])
+        capped = linked[:, 0] | linked[:, 1]
         on_backbone = (self.slot < CB) | (self.name == "CB") | (scene.types == PRO)[self.residue]
         self.fixed = tied[self.residue] | capped[self.residue] & on_backbone
 
