@@ -94,7 +94,7 @@ def train(
     *,
     chains: PathLike | None = None,
     valid: PathLike | None = None,
-    steps: int = 12_000,
+    steps: int = 13_300,
     seed: int = 0,
     threads: int = 2,
 ) -> list[dict[str, Any]]:
