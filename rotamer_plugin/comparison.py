@@ -237,12 +237,12 @@ def _side_chain_rmsd(types: np.ndarray, native: np.ndarray, model: np.ndarray) -
 
 
 def _count_inverted(types: np.ndarray, native: np.ndarray, model: np.ndarray) -> int:
-    """Count the CA centres, and the CB centres of Ile and Thr, of another hand than the native."""
+    """Count the CA centres, and the CB centres of Ile and Thr, that only the model has inverted."""
     branched = np.isin(types, [TYPE_INDEX["ILE"], TYPE_INDEX["THR"]])
     count = 0
     for rows, centre, around in ((types != GLY, CA, [N, C, CB]), (branched, CB, [CA, 5, 6])):
         hands = [
             np.linalg.det(xyz[rows][:, around] - xyz[rows, centre, None]) for xyz in (native, model)
         ]
-        count += int((hands[0] * hands[1] < 0).sum())
+        count += int(((hands[0] > 0) & (hands[1] < 0)).sum())
     return count
