@@ -30,7 +30,8 @@ def test_maps_are_normalised_finite_and_periodic(source, name):
         period, chi = maps.kind.period, np.arange(0.5, maps.kind.period)[:, None]
         rho = maps.densities(PHI[:12], PSI[:12], chi)
         np.testing.assert_allclose(rho.sum(0), 1, atol=2e-3)
-        np.testing.assert_allclose(maps.densities(PHI[:12], PSI[:12], chi[7] - period), rho[7])
+        shifted = maps.densities(PHI[:12], PSI[:12], chi[7] - period)
+        np.testing.assert_allclose(shifted, rho[7], rtol=1e-5)  # The maps are float32.
 
 
 def test_look_ups_are_periodic_splines_through_the_grid():

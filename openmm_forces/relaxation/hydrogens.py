@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import ATOM_COUNT, CB, CYS, PRO, RESIDUE_TYPES, TYPE_INDEX, C, N
+from rotamer_plugin.chemistry import ATOM_COUNT, CB, CYS, PRO, RESIDUE_TYPES, SG, TYPE_INDEX, C, N
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.hydrogens import hydrogen_frames, hydrogen_sites
 from rotamer_plugin.structure.names import IS_METAL
 
 _HIS, _LYS, _SER = (TYPE_INDEX[name] for name in ("HIS", "LYS", "SER"))
-_ND1, _NE2, _NZ, SG = 6, 9, 8, CB + 1
+_ND1, _NE2, _NZ = 6, 9, 8
 _ACID_OXYGENS = {TYPE_INDEX["ASP"]: (6, 7), TYPE_INDEX["GLU"]: (7, 8)}
 _PROTONATED_ACIDS = ("ASH", "ASPH", "ASPP", "GLH", "GLUH", "GLUP")
 _HISTIDINES = {

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from openmm import app
 
-from openmm_forces.relaxation.hydrogens import SG, choose_hydrogens
-from rotamer_plugin.chemistry import ATOM_COUNT, CA, CB, CYS, ELEMENT, PRO, C, N, O
+from openmm_forces.relaxation.hydrogens import choose_hydrogens
+from rotamer_plugin.chemistry import ATOM_COUNT, CA, CB, CYS, ELEMENT, PRO, SG, C, N, O
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.atoms import Atoms, changes
