@@ -52,7 +52,7 @@ def time_packers(args):
         folder.mkdir(parents=True, exist_ok=True)
 
     def ours(name, *options):
-        return cpu_seconds([[*ROTAMER, "pack", *files, "-o", folders[name], *options]])
+        return cpu_seconds([[*ROTAMER, "pack", *files, "-o", folders[name], "-q", *options]])
 
     runs = (
         lambda: ours("rotamer"),
@@ -90,7 +90,7 @@ def plot(rows, count, path):
         if row["packer"] != "rotamer in process":
             place, ours = (row["seconds"], row["recovery"]), row["packer"].startswith("rotamer")
             axes.scatter(*place, s=70, color="tab:blue" if ours else "tab:gray", zorder=3)
-            label = f"{row['packer']}\n{row['clashes']:g} clashes"
+            label = f"{row['packer']}\nclashes: {row['clashes']:g}"
             axes.annotate(label, place, (9, 0), textcoords="offset points", va="center")
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")

@@ -21,6 +21,9 @@ from rotamer_plugin.scene import Scene
 REACH = 16.0  # angstroms between CA atoms, past which a fixed residue is not looked at
 
 _thread_pools = cache(ThreadpoolController)
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every chunk's
+# arrays go back to the system and are faulted in again, which costs 4% of a packing.
+np.empty(30 << 20, np.uint8)
 
 
 @contextmanager
