@@ -118,3 +118,11 @@ def test_calibration_recovers_a_known_bias():
     odds = rng.normal(0, 2, 40_000)
     right = rng.random(len(odds)) < 1 / (1 + np.exp(0.3 - 0.7 * odds))
     assert fit_calibration(1 / (1 + np.exp(-odds)), right) == pytest.approx((0.7, -0.3), abs=0.04)
+
+
+def test_a_chain_list_as_a_spreadsheet_saves_it(tmp_path, capsys):
+    path = tmp_path / "chains.tsv"
+    path.write_bytes(b"\xef\xbb\xbfPDB \tChain\r\n\t\r\n 1UBI \tA \r\n9zzz\tA\r\n")
+    (example,) = read_examples(STRUCTURES, path)
+    assert [len(chain) for chain in example.chains] == [76]
+    assert "lacks 1 listed entries, such as 9zzz" in capsys.readouterr().err

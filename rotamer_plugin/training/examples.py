@@ -16,6 +16,7 @@ from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.progress import progress
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure import Model, read_structure
+from rotamer_plugin.tables import printable
 
 CONTEXT = 12.0  # angstroms of other chains kept around the chains to learn from
 
@@ -37,7 +38,9 @@ class Example:
 def _read_chain_list(path: str | os.PathLike[str]) -> dict[str, dict[str, float]]:
     """Return {entry: {chain: share}}. Members of a large family are drawn less often."""
     with open(path, encoding="utf-8-sig", errors="replace", newline="") as stream:
-        rows = list(csv.DictReader(stream, delimiter="\t"))
+        lines = [[cell.strip() for cell in line] for line in csv.reader(stream, delimiter="\t")]
+    header, *body = [line for line in lines if any(line)] or [[]]
+    rows = [dict(zip(map(str.lower, header), line, strict=False)) for line in body]
     if not rows or not all(row.get("pdb") and row.get("chain") for row in rows):
         raise RotamerError(f"{path}: give a tab-separated table with columns pdb and chain.")
     families = Counter(row.get("cluster30") for row in rows)
@@ -85,6 +88,9 @@ def read_examples(
     """Read a folder of structures. A file that cannot be read is named and skipped."""
     listed = _read_chain_list(chains) if chains else {}
     paths = {path: path.name.split(".")[0].lower() for path in sorted(Path(folder).iterdir())}
+    if absent := sorted(listed.keys() - paths.values()):
+        first = printable(absent[0])
+        print(f"{folder}: lacks {len(absent)} listed entries, such as {first}", file=sys.stderr)
     found = []
     for path in progress([p for p in paths if not listed or paths[p] in listed], "reading"):
         try:
