@@ -102,10 +102,10 @@ def _ring_angle(to_n: Vector, axis: Vector, side: Vector, bond: float) -> tuple[
 
 @kernel
 def complete_rows(
-    types: np.ndarray, chi: np.ndarray, bend: np.ndarray, xyz: np.ndarray, start: int, stop: int
+    types: np.ndarray, chi: np.ndarray, bend: np.ndarray, xyz: np.ndarray, count: int
 ) -> None:
-    """Fill in the absent side-chain atoms of xyz[start:stop]. See `build_side_chains`."""
-    for i in range(start, stop):
+    """Fill in the absent side-chain atoms of xyz[:count]. See `build_side_chains`."""
+    for i in range(count):
         kind = types[i]
         turned, cos_chi, sin_chi = -1, 1.0, 0.0
         for atom in range(CB, ATOM_COUNT[kind]):
@@ -157,5 +157,5 @@ def build_side_chains(
         raise ValueError(f"xyz, chi and bend must have shapes ({n}, 14, 3), ({n}, 4) and ({n}, 3)")
     built = np.array(xyz, np.float64, order="C")
     chi, bend = np.ascontiguousarray(chi, np.float64), np.ascontiguousarray(bend, np.float64)
-    complete_rows(np.ascontiguousarray(types, np.int64), chi, bend, built, 0, n)
+    complete_rows(np.ascontiguousarray(types, np.int64), chi, bend, built, n)
     return built

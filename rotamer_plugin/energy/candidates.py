@@ -55,6 +55,7 @@ class Prior:
     log_p : (m,) ln P given phi and psi.
     log_evidence : (m,) What given atoms and a template add to that.
     known_chi : (n, 4) The chi that given atoms fix, NaN for the others.
+    loose : (n, 4) The chi that a residue has and that no given atoms fix.
     cells, weights : (n, 4) The four cells about each phi and psi, and their shares.
     """
 
@@ -63,6 +64,7 @@ class Prior:
     log_p: NDArray[np.float32]
     log_evidence: NDArray[np.float32]
     known_chi: NDArray[np.float64]
+    loose: NDArray[np.bool_]
     cells: NDArray[np.int64]
     weights: NDArray[np.float64]
 
@@ -113,7 +115,8 @@ def read_prior(scene: Scene, table: RotamerTable) -> Prior:
     known = np.full((len(scene), 4), np.nan)
     if (started := ~np.isnan(scene.xyz[:, CB + 1 : CB + 3, 0]).all(1)).any():
         known[started] = measure_chi(types[started], scene.xyz[started])
-    choice = scene.free & (np.isfinite(known).sum(1) < CHI_COUNT[types])
+    loose = np.isnan(known) & (np.arange(4) < CHI_COUNT[types, None])
+    choice = scene.free & loose.any(1)
     sizes = np.where(choice, np.diff(table.offsets)[types], 1)
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     residue = owners(offsets)
@@ -137,7 +140,7 @@ def read_prior(scene: Scene, table: RotamerTable) -> Prior:
         agreement = np.log1p(TEMPLATE_ODDS * np.exp(-template))
         evidence[entries] = np.nansum(agreement, 1) - np.nansum(given, 1)
     log_p = np.log(p.astype(np.float32) + 1e-6)
-    return Prior(offsets, row, log_p, evidence, known, cells, weights)
+    return Prior(offsets, row, log_p, evidence, known, loose, cells, weights)
 
 
 @kernel
@@ -188,7 +191,7 @@ def place(scene: Scene, residue: np.ndarray, chi: np.ndarray, bend: np.ndarray) 
     """Return (m, 14, 3) atoms for these residues. Those that are not free stay as they are."""
     xyz = scene.xyz.take(residue, 0)
     chi, bend = np.ascontiguousarray(chi, np.float64), np.ascontiguousarray(bend, np.float64)
-    complete_rows(scene.types[residue], chi, bend, xyz, 0, len(xyz))
+    complete_rows(scene.types[residue], chi, bend, xyz, len(xyz))
     held = np.flatnonzero(~scene.free[residue])
     xyz[held] = scene.xyz[residue[held]]
     return xyz

@@ -27,8 +27,8 @@ class Backend:
     def take(self, tensor: Tensor, rows: np.ndarray) -> Tensor:
         return tensor.take(rows, 0)
 
-    def join(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-        return np.concatenate(tensors, axis)
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
+        return np.concatenate(tensors)
 
     def exp(self, tensor: Tensor) -> Tensor:
         return np.exp(tensor)

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from rotamer_plugin.chemistry import CA, CHI_COUNT
+from rotamer_plugin.chemistry import CA
 from rotamer_plugin.energy.candidates import Candidates, propose, read_prior
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.learned.backend import Backend
@@ -68,8 +68,7 @@ def learned_energy(
     xyz[offsets[:-1]], chi[offsets[kept]] = scene.xyz, np.nan_to_num(prior.known_chi)
     xyz[offsets[kept]] = network.fixed_xyz
     xyz[rows], chi[rows] = last.xyz, last.chi
-    owner = network.entry_residue[last.entry]
-    loose = np.isnan(prior.known_chi[owner]) & (np.arange(4) < CHI_COUNT[part.types[owner], None])
+    loose = prior.loose[network.entry_residue[last.entry]]
     candidates = Candidates(
         offsets=offsets,
         wells=spread(weights.table.wells[prior.row[last.entry]], np.int64),

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rotamer_plugin.chemistry import CB, CHI_COUNT, GLY, TYPE_INDEX
+from rotamer_plugin.chemistry import CB, GLY, TYPE_INDEX
 from rotamer_plugin.energy.candidates import Prior, place, read_angles, select_best
 from rotamer_plugin.geometry import build_side_chains
 from rotamer_plugin.learned import clouds
@@ -273,7 +273,7 @@ class Network:
         """Turn and bend the candidates as `head` says, build them, and sum their contacts."""
         ops, residue = self.ops, self.entry_residue[entry]
         types, known = self.scene.types[residue], self.prior.known_chi[residue]
-        loose = np.isnan(known) & (np.arange(4) < CHI_COUNT[types, None])
+        loose = self.prior.loose[residue]
         start_chi = np.where(np.isnan(known), start_chi, known).astype(np.float32)
         chi = ops.tensor(start_chi) + head[:, 1:5] * ops.tensor(loose * np.float32(TURN))
         sigma, bend = WIDTH * ops.exp(head[:, 5:9].clip(max=2.5)) + NARROWEST, head[:, 9:] * BEND

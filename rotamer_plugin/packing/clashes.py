@@ -69,7 +69,7 @@ def _build(kind: int, given: np.ndarray, i: int, pose: np.ndarray, count: int, w
             chi[copy, k] = pose[k] + _NUDGE * (copy == k + 1)
         for k in range(3):
             bend[copy, k] = pose[4 + k] + _NUDGE * (copy == k + 5)
-    complete_rows(kinds, chi, bend, trial, 0, count)
+    complete_rows(kinds, chi, bend, trial, count)
 
 
 @kernel

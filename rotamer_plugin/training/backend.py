@@ -61,8 +61,8 @@ class TorchBackend(Backend):
     def take(self, tensor: Tensor, rows: np.ndarray) -> Tensor:
         return tensor.index_select(0, torch.from_numpy(rows))
 
-    def join(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-        return torch.cat(list(tensors), axis) if len(tensors) > 1 else tensors[0]
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(tensors)) if len(tensors) > 1 else tensors[0]
 
     def exp(self, tensor: Tensor) -> Tensor:
         return tensor.exp()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from rotamer_plugin.chemistry import CHI_COUNT, CHI_PERIOD
+from rotamer_plugin.chemistry import CHI_PERIOD
 from rotamer_plugin.geometry import wrap
 from rotamer_plugin.learned.backend import Tensor
 from rotamer_plugin.learned.network import BEND, Network, Round
@@ -32,7 +32,7 @@ def _errors(
 ) -> tuple[Tensor, Tensor]:
     """Return (m, 4) wrapped errors, zero where a chi does not count, and which do."""
     types, values = batch.scene.types[residue], network.ops.array(chi)
-    counts = np.isnan(network.prior.known_chi[residue]) & (np.arange(4) < CHI_COUNT[types, None])
+    counts = network.prior.loose[residue]
     target = values - wrap(values - np.nan_to_num(batch.chi[residue]), CHI_PERIOD[types])
     mask = torch.from_numpy(counts.astype(np.float32))
     return (chi - torch.from_numpy(target.astype(np.float32))) * mask, mask
