@@ -7,6 +7,9 @@
 A distance is half the summed difference between sampled and target populations, in points, with the
 target taken at the sampled phi and psi. "chi" averages it over a residue's chi, and "rotamer" is
 over its joint states, where sampling noise is large for the long side chains.
+
+A shift is the largest change in the share of a Ramachandran basin. "direct" subtracts one run's
+shares from the other's. "pooled" weighs the samples of both runs by each energy, with less noise.
 """
 
 import argparse
@@ -17,20 +20,23 @@ import sys
 import numpy as np
 import openmm
 from openmm import app
+from scipy.stats import sem
 
 import openmm_forces
 from openmm_forces.add import force_library
 from openmm_forces.calibration.capped import CappedResidue, capped_residue
+from openmm_forces.calibration.reweighting import unbiased_weights
 from openmm_forces.calibration.sampling import sample_torsions
 from openmm_forces.calibration.states import CALIBRATED, axes_of, state_of
 from openmm_forces.calibration.target import Target, shipped_targets, targets_of
 from openmm_forces.correction import load_correction
 from openmm_forces.residues import select_side_chains
 from openmm_forces.splines import total
+from openmm_forces.tables import Map
 from rotamer_plugin.tables import format_rows
 
 FILES = {"amber14": "amber14-all.xml", "amber19": "amber19-all.xml", "charmm36": "charmm36.xml"}
-SEED = 1000  # Calibration used 0 to 18.
+SEED = 1000  # Calibration used 0 to 37.
 
 
 def with_forces(capped: CappedResidue, **options: object) -> CappedResidue:
@@ -56,6 +62,27 @@ def basins(samples: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     )
     counts = np.bincount(basin, weight, 4)
     return 100 * counts / counts.sum()
+
+
+def basin_shifts(plain: np.ndarray, corrected: np.ndarray, maps: list[Map]) -> dict[str, float]:
+    """Return the largest change of a basin's share, estimated in two ways, with standard errors."""
+
+    def direct(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return basins(second) - basins(first)
+
+    def pooled(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        both = np.concatenate([first, second])
+        energy = total(maps, both)
+        weight = unbiased_weights(np.array([0 * energy, energy]), [len(first), len(second)])
+        return basins(both, weight * np.exp(-energy)) - basins(both, weight)
+
+    columns = {}
+    for estimate in (direct, pooled):
+        shift = np.abs(estimate(plain, corrected))
+        blocks = list(map(estimate, np.array_split(plain, 10), np.array_split(corrected, 10)))
+        columns[f"{estimate.__name__} shift"] = shift.max()
+        columns[f"{estimate.__name__} error"] = sem(blocks)[shift.argmax()]
+    return columns
 
 
 def transitions(capped: CappedResidue, picoseconds: int) -> int:
@@ -89,7 +116,7 @@ def alone(capped: CappedResidue, phi: float, psi: float) -> CappedResidue:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("force_field", choices=[*FILES, "none"])
-    parser.add_argument("--cycles", type=int, default=2000)
+    parser.add_argument("--cycles", type=int, default=10_000)
     parser.add_argument("--raw", action="store_true", help="also the uncorrected free form")
     parser.add_argument("--dynamics", type=int, default=0, metavar="PS", help="count transitions")
     parser.add_argument("--residues", nargs="+", default=list(CALIBRATED.values()))
@@ -119,17 +146,10 @@ def main() -> None:
             if args.dynamics:
                 row[f"transitions {arm}"] = transitions(model, args.dynamics)
         if name != "none":
-            row["basin shift"] = np.abs(basins(runs["corrected"]) - basins(runs["plain"])).max()
-            # Reweighting each run to the other's energy takes out the noise between runs.
             maps = load_correction(name).maps_of(variant, True, True)
-            shifts = [
-                sign
-                * (basins(runs[arm]) - basins(runs[arm], np.exp(sign * total(maps, runs[arm]))))
-                for arm, sign in (("plain", -1), ("corrected", 1))
-            ]
-            row["reweighted shift"] = np.abs(np.mean(shifts, axis=0)).max()
+            row |= basin_shifts(runs["plain"], runs["corrected"], maps)
         rows.append(row)
-        print(row, file=sys.stderr)
+        print(format_rows([row], "csv").splitlines()[1], file=sys.stderr)
     for title, summary in (("mean", np.mean), ("largest", np.max)):
         values = [row for row in rows if row["residue"].isupper()]
         rows.append(

@@ -12,7 +12,9 @@ from openmm_forces import add_rotamer_forces, calibrate
 from openmm_forces.calibration import capped as capped_module
 from openmm_forces.calibration import run
 from openmm_forces.calibration.capped import capped_residue
-from openmm_forces.calibration.fit import fit_correction
+from openmm_forces.calibration.fit import CorrectionFit
+from openmm_forces.calibration.jumps import propose, remember
+from openmm_forces.calibration.reweighting import unbiased_weights
 from openmm_forces.calibration.sampling import sample_torsions
 from openmm_forces.calibration.states import axes_of, state_of
 from openmm_forces.calibration.target import Target, shipped_targets
@@ -45,6 +47,10 @@ def populations(variant, samples, weights=None):
     return counts / counts.sum()
 
 
+def flat_target(wanted):
+    return Target(np.tile(wanted, (36, 36, 1)), np.ones((36, 36)))
+
+
 def test_sampler_draws_a_known_distribution(amber):
     capped = skeleton(capped_residue(amber, "VAL"))
     torsions, well = (
@@ -75,9 +81,7 @@ def test_fit_reweights_to_the_target_and_spares_the_backbone():
     wells = (own.cumsum(1) < rng.random((60000, 1))).sum(1)
     samples = np.column_stack([backbone, np.radians(60 + 120 * wells + rng.normal(0, 12, 60000))])
     wanted = np.array([0.5, 0.2, 0.3])
-    maps = fit_correction(
-        "SER", samples[:6000], Target(np.tile(wanted, (36, 36, 1)), np.ones((36, 36)))
-    )
+    maps = CorrectionFit("SER", flat_target(wanted)).add(samples[:6000])
     held_out = samples[6000:]
     weight = np.exp(-total(maps, held_out))
     for half in (held_out[:, 1] > 0, held_out[:, 1] < 0):
@@ -85,6 +89,37 @@ def test_fit_reweights_to_the_target_and_spares_the_backbone():
             populations("SER", held_out[half], weight[half]), wanted, atol=0.07
         )
         assert weight[half].mean() == pytest.approx(1, abs=0.15)
+
+
+def test_second_run_settles_a_well_that_the_first_never_saw():
+    rng = np.random.default_rng(1)
+    backbone = rng.vonmises([-1.4, 0], [12, 0], (400, 2))
+    states = np.array([[*angles, chi] for angles in backbone for chi in np.radians([60, 180, -60])])
+    own, wanted = np.tile([1e-4, 0.3, 0.7], 400), np.array([0.4, 0.3, 0.3])
+    fit, weight, errors = CorrectionFit("SER", flat_target(wanted)), own, []
+    for count in (2000, 8000):
+        maps = fit.add(rng.choice(states, count, p=weight / weight.sum()))
+        weight = own * np.exp(-total(maps, states))
+        errors.append(np.abs(populations("SER", states, weight) - wanted).max())
+    assert errors[1] < 0.03 < 0.1 < errors[0]
+
+
+def test_pooled_weights_undo_a_known_bias():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.normal(0, 1, 2000), rng.normal(2, 1, 20000)])  # A bias of -2x.
+    weight = unbiased_weights(np.array([0 * x, 7 - 2 * x]), [2000, 20000])
+    np.testing.assert_allclose([weight @ x, weight @ x**2], [0, 1], atol=0.08)
+
+
+def test_jumps_keep_a_distribution_that_their_memory_misjudges():
+    rng = np.random.default_rng(0)
+    memory, angles, cosines = remember(rng.vonmises(-1, 1, (200, 2))), np.zeros(2), []
+    for draws in rng.random((60000, 3)):
+        proposed, log_ratio = propose(angles, np.arange(2) == rng.integers(2), memory, draws)
+        if (np.cos(angles - 1) - np.cos(proposed - 1)).sum() < log_ratio + rng.exponential():
+            angles = proposed
+        cosines.append(np.cos(angles - 1))
+    np.testing.assert_allclose(np.mean(cosines, 0), 0.4464, atol=0.04)  # I1(1) / I0(1)
 
 
 def test_shipped_correction_brings_a_residue_closer(amber):

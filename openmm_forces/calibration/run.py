@@ -1,26 +1,26 @@
 """Calibrating a force field: sample every capped residue, then fit its correction."""
 
+import copy
 import os
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from openmm import app, unit
 
-from openmm_forces.add import force_library, kelvin
+from openmm_forces.add import add_rotamer_forces, force_library, kelvin
 from openmm_forces.calibration.capped import CappedResidue, capped_residue
-from openmm_forces.calibration.fit import fit_correction
+from openmm_forces.calibration.fit import CorrectionFit
 from openmm_forces.calibration.sampling import sample_torsions
 from openmm_forces.calibration.states import CALIBRATED
 from openmm_forces.calibration.target import Target, shipped_targets, targets_of
 from openmm_forces.correction import ENDS, Correction, MapsByResidue
 from openmm_forces.splines import along, basis, knots, through
 from openmm_forces.tables import Map, has_rotamer_forces
+from rotamer_plugin.batches.workers import map_jobs
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.library.grid import SIDE
 from rotamer_plugin.library.load import LibrarySource
@@ -29,10 +29,19 @@ from rotamer_plugin.progress import progress
 FEWEST_CYCLES = 100
 
 
+class _Work(NamedTuple):
+    variant: str
+    capped: CappedResidue
+    target: Target
+    cycles: int
+    temperature: float
+    seed: int
+
+
 def calibrate(
     force_field: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
-    cycles: int = 6000,
+    cycles: int = 12_000,
     temperature: float | unit.Quantity | None = None,
     library: LibrarySource = None,
     smoothing: float | None = None,
@@ -63,36 +72,34 @@ def calibrate(
     if has_rotamer_forces(residues[0].system):
         raise RotamerError("These files already add rotamer forces. Name the force field alone.")
 
-    sample = partial(_sample, cycles=cycles, temperature=temperature)
-    with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
-        seeds = range(seed * len(residues), (seed + 1) * len(residues))
-        runs = (pool.map if jobs > 1 else map)(sample, residues, seeds)
-        samples = dict(zip(CALIBRATED, progress(runs, "sampling", len(residues)), strict=True))
+    work = [
+        _Work(variant, capped, targets[variant], cycles, temperature, seed * len(residues) + index)
+        for index, (variant, capped) in enumerate(zip(CALIBRATED, residues, strict=True))
+    ]
+    fitted = progress(map_jobs(_calibrate_residue, work, jobs), "sampling", len(work))
+    maps: MapsByResidue = {}
+    for variant, (first, *later) in zip(CALIBRATED, fitted, strict=True):
+        for ends in ENDS:
+            maps[variant, *ends] = [_at_chain_end(first, targets[variant], ends), *later]
     record = {
         "force_field": [Path(name).name for name in files],
         "cycles": cycles,
         "seed": seed,
         "target": "coil" if source is None else source.fingerprint,
     }
-    return fit_all(samples, targets, temperature, record)
-
-
-def _sample(capped: CappedResidue, seed: int, cycles: int, temperature: float) -> NDArray:
-    return sample_torsions(capped, cycles, temperature, seed, favour_left=True)
-
-
-def fit_all(
-    samples: Mapping[str, NDArray],
-    targets: Mapping[str, Target],
-    temperature: float,
-    record: dict[str, Any],
-) -> Correction:
-    maps: MapsByResidue = {}
-    for variant in progress(samples, "fitting"):
-        first, *later = fit_correction(variant, samples[variant], targets[variant])
-        for ends in ENDS:
-            maps[variant, *ends] = [_at_chain_end(first, targets[variant], ends), *later]
     return Correction(maps, temperature, record)
+
+
+def _calibrate_residue(work: _Work) -> list[Map]:
+    """Sample the force field alone, then twice as long under the correction that this gives."""
+    variant, capped, target, cycles, temperature, seed = work
+    fit = CorrectionFit(variant, target)
+    sample = partial(sample_torsions, temperature=temperature, favour_left=True)
+    first = fit.add(sample(capped, cycles // 3, seed=2 * seed))
+    system = copy.deepcopy(capped.system)
+    correction = Correction({(variant, True, True): first}, temperature, {})
+    add_rotamer_forces(system, capped.topology, correction=correction)
+    return fit.add(sample(replace(capped, system=system), cycles - cycles // 3, seed=2 * seed + 1))
 
 
 def _at_chain_end(first: Map, target: Target, present: tuple[bool, bool]) -> Map:

@@ -6,6 +6,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from rotamer_plugin.errors import RotamerError
 
 Item = TypeVar("Item")
@@ -74,6 +76,18 @@ def run_each(
         stopped = [item for item, future in pending if not future.cancel()]
         if executor is None:
             abandon(stopped)
+
+
+def map_jobs(
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Iterator[Result]:
+    """Yield results of which all are needed. One BLAS thread keeps them the same for any `jobs`."""
+
+    def stop(item: Item, cause: str) -> Result:
+        raise RotamerError(f"A worker failed ({cause}). If memory ran out, give fewer jobs.")
+
+    with threadpool_limits(1):
+        yield from run_each(function, items, stop, jobs)
 
 
 def _failure(future: Future) -> Exception | None:

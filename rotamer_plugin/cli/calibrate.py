@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("force_field", nargs="+", metavar="XML", help="OpenMM files, such as amber99sbildn.xml")
     add("-o", "--output", required=True, metavar="OUT", help="the correction, a .npz file")
-    add("--cycles", type=int, default=6000, metavar="N", help="samples a residue (default: 6000)")
+    add("--cycles", type=int, default=12_000, metavar="N", help="for each residue (default: 12000)")
     add("--temperature", type=float, metavar="KELVIN", help="default: 300")
     add("--library", metavar="FILE", help="the target (default: the shipped coil populations)")
     add("--smoothing", type=percent, metavar="PERCENT", help="that library's step-down")

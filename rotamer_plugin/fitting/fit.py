@@ -1,18 +1,15 @@
 """The public `fit`: a folder of structures in, a library file out."""
 
-import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from rotamer_plugin.batches.workers import map_jobs
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.fitting import paper, shrunk
 from rotamer_plugin.fitting.bandwidth import KAPPAS
@@ -29,24 +26,6 @@ FEWEST = 10  # Residues of a kind, which must also come from two folds.
 PathLike = str | os.PathLike[str]
 
 
-@contextmanager
-def _workers(jobs: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Yield a `map`. One BLAS thread keeps the result the same for any number of jobs."""
-    if jobs == 1:
-        with threadpool_limits(1):
-            yield map
-        return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _one_thread)
-    try:
-        yield pool.map
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _one_thread() -> None:
-    threadpool_limits(1)
-
-
 def _fit_kind(settings: FitSettings, sample: Sample) -> tuple[list[np.ndarray], list[dict]]:
     method = paper if settings.method == "paper" else shrunk
     levels, curves = method.fit_kind(sample, settings.smoothing)
@@ -58,11 +37,11 @@ def fit_samples(
     output: PathLike,
     settings: FitSettings,
     record: Mapping[str, Any],
-    run: Callable[..., Iterator[Any]] = map,
+    jobs: int = 1,
 ) -> None:
     # The slowest first, so that no worker is left with one at the end.
     names = sorted(samples, key=lambda name: -samples[name].kind.wells.size)
-    results = run(partial(_fit_kind, settings), [samples[name] for name in names])
+    results = map_jobs(partial(_fit_kind, settings), [samples[name] for name in names], jobs)
     fitted = dict(zip(names, progress(results, "Fitting", len(names)), strict=True))
     write_library(
         output,
@@ -121,25 +100,25 @@ def fit(
         raise RotamerError(f"{output}: is one of the inputs. Choose another output path.")
     files = {"found": len(entries) + sum(passed.values()), **passed}
     files |= dict.fromkeys(("unusable", "resolution", "R-factor", "used"), 0)
-    with _workers(jobs) as run:
-        observed = []
-        for found in progress(run(partial(observe, settings), entries), "Reading", len(entries)):
-            if isinstance(found, RotamerError):
-                problems.append(str(found))
-                files["unusable"] += 1
-            elif isinstance(found, str):
-                files[found] += 1
-            else:
-                observed.append(found)
-                files["used"] += 1
-        if not observed:
-            raise _too_few(folder, "no structure can be used", files, problems)
-        files["used with a map"] = sum(not np.isnan(rows["density"][0]) for rows in observed)
-        samples, residues = select(observed, settings)
-        enough = {n: s for n, s in samples.items() if len(s) >= FEWEST and np.ptp(s.fold)}
-        if scarce := " ".join(name for name in TYPES if name not in enough):
-            lack = f"too few {scarce}; each type needs {FEWEST} residues, from several structures"
-            raise _too_few(folder, lack, files, problems)
-        record = {"files": files, "residues": residues, "problems": problems}
-        fit_samples(enough, output, settings, record, run)
+    observed = []
+    results = map_jobs(partial(observe, settings), entries, jobs)
+    for found in progress(results, "Reading", len(entries)):
+        if isinstance(found, RotamerError):
+            problems.append(str(found))
+            files["unusable"] += 1
+        elif isinstance(found, str):
+            files[found] += 1
+        else:
+            observed.append(found)
+            files["used"] += 1
+    if not observed:
+        raise _too_few(folder, "no structure can be used", files, problems)
+    files["used with a map"] = sum(not np.isnan(rows["density"][0]) for rows in observed)
+    samples, residues = select(observed, settings)
+    enough = {n: s for n, s in samples.items() if len(s) >= FEWEST and np.ptp(s.fold)}
+    if scarce := " ".join(name for name in TYPES if name not in enough):
+        lack = f"too few {scarce}; each type needs {FEWEST} residues, from several structures"
+        raise _too_few(folder, lack, files, problems)
+    record = {"files": files, "residues": residues, "problems": problems}
+    fit_samples(enough, output, settings, record, jobs)
     return read_library(output, None)
