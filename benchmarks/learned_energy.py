@@ -13,7 +13,8 @@ import numpy as np
 from rotamer_plugin.chemistry import ANCESTORS, ANGLE, BOND, CA, CB, CHI_PERIOD, OFFSET, C
 from rotamer_plugin.geometry import bond_angles, measure_chi, wrap
 from rotamer_plugin.neighbours import neighbours
-from rotamer_plugin.packing.solve import PackSettings, solve
+from rotamer_plugin.packing.settings import PackSettings
+from rotamer_plugin.packing.solve import solve
 from rotamer_plugin.tables import format_rows
 from rotamer_plugin.training.batches import shake
 from rotamer_plugin.training.examples import read_examples

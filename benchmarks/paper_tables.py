@@ -26,7 +26,8 @@ from rotamer_plugin.inference.reduce import subgraph
 from rotamer_plugin.library import Library
 from rotamer_plugin.packing.plan import make_plans
 from rotamer_plugin.packing.request import Request
-from rotamer_plugin.packing.solve import PackSettings, build_graph
+from rotamer_plugin.packing.settings import PackSettings
+from rotamer_plugin.packing.solve import build_graph
 from rotamer_plugin.progress import progress
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure import Structure

@@ -24,12 +24,11 @@ import openmm
 from scipy import stats
 
 from openmm_forces import relax
-from openmm_forces.relaxation.molecule import superposed
 from rotamer_plugin import compare, pack
 from rotamer_plugin.chemistry import CB, TYPE_INDEX
 from rotamer_plugin.comparison import SWAPPED
 from rotamer_plugin.files import atomic_output
-from rotamer_plugin.geometry import measure_chi
+from rotamer_plugin.geometry import measure_chi, superposed
 from rotamer_plugin.library import load_library
 from rotamer_plugin.plots.canvas import new_figure, save_figure
 from rotamer_plugin.progress import progress

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from openmm_forces.tables import Map
+from rotamer_plugin.archives import DATA, read_archive, write_archive
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import DATA, read_archive, write_archive
+from rotamer_plugin.filenames import PathLike
 
 SHIPPED = ("amber14", "amber19", "charmm36")
 ENDS = ((True, True), (False, True), (True, False), (False, False))  # Has phi, has psi.
@@ -44,7 +45,7 @@ class Correction:
         """Return none for a variant that was not calibrated. Cis Pro takes trans Pro's."""
         return self.maps.get(("TPR" if variant == "CPR" else variant, has_phi, has_psi), [])
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: PathLike) -> None:
         distinct, numbers = numbered(self.maps)
         header = {
             "temperature": self.temperature,
@@ -59,7 +60,7 @@ class Correction:
         write_archive(path, _KIND, _VERSION, header, arrays)
 
 
-CorrectionSource = Correction | str | os.PathLike[str]
+CorrectionSource = Correction | PathLike
 
 
 def load_correction(source: CorrectionSource) -> Correction:

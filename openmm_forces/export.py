@@ -2,7 +2,6 @@
 
 import base64
 import inspect
-import os
 import textwrap
 import zlib
 
@@ -13,7 +12,9 @@ from openmm_forces.add import free_source
 from openmm_forces.correction import ENDS, CorrectionSource, numbered
 from openmm_forces.residues import CHI_PATHS, VARIANTS
 from rotamer_plugin import __version__
-from rotamer_plugin.files import atomic_output
+from rotamer_plugin.chemistry import STANDARD_NAME
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import atomic_output, protect
 from rotamer_plugin.library.load import LibrarySource
 
 _FILE = """<ForceField>
@@ -31,7 +32,7 @@ _MAIN = '''
 import base64
 import zlib
 
-paths, kt = {paths}, {kt}
+paths, aliases, kt = {paths}, {aliases}, {kt}
 shapes = {shapes}
 maps_of = {maps_of}
 data = np.frombuffer(zlib.decompress(base64.b64decode("""
@@ -41,7 +42,7 @@ parts = np.split(data, np.cumsum([np.prod(shape) for _, shape in shapes]))
 maps = [Map(angles, part.reshape(shape)) for (angles, shape), part in zip(shapes, parts)]
 
 refuse_twice(system, ValueError)
-found, skipped = find_side_chains(topology, paths)
+found, skipped = find_side_chains(topology, paths, aliases)
 residues = []
 for residue, _, variant, torsions in found:
     used = maps_of[variant, bool(torsions[0]), bool(torsions[1])]
@@ -56,7 +57,7 @@ warn_of_skipped(skipped)
 
 
 def export_force_field(
-    path: str | os.PathLike[str],
+    path: PathLike,
     library: LibrarySource = None,
     smoothing: float | None = None,
     correction: CorrectionSource | None = None,
@@ -66,12 +67,14 @@ def export_force_field(
 
     The options are those of `add_rotamer_forces`.
     """
+    protect([library, correction], path)
     maps_of, kt = free_source(library, smoothing, correction, temperature)
     keys = [(variant, *ends) for variant in VARIANTS for ends in ENDS]
     distinct, numbers = numbered({key: maps_of(*key) for key in keys})
     data = zlib.compress(b"".join(one.coefficients.astype("<f4").tobytes() for one in distinct))
     main = _MAIN.format(
         paths=CHI_PATHS,
+        aliases=STANDARD_NAME,
         kt=kt,
         shapes=[(one.angles, one.coefficients.shape) for one in distinct],
         maps_of=numbers,

@@ -29,6 +29,7 @@ from openmm_forces.splines import basis
 from openmm_forces.tables import Settings, configure, stack_function, stack_offset, stack_parameters
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.library import Library
+from rotamer_plugin.library.kinds import kinds_of
 
 Wells = Mapping[app.Residue | int, tuple[ArrayLike, ArrayLike]]
 _Pool = tuple[str, bool, bool, bool]  # Amino acid, has phi, has psi, has wells of its own.
@@ -70,7 +71,7 @@ class LockedForces(RotamerForces):
         self._assigned = self._nearest(side_chains, frame)
         self._slots: dict[_Pool, list[_Rotamer]] = {}
         for pool, count in Counter(self._pools).items():
-            kinds = {"PRO": ("TPR", "CPR"), "CYS": ("CYH", "CYD")}.get(pool[0], pool[:1])
+            kinds = kinds_of(pool[0])
             every = [(kind, row) for kind in kinds for row in range(len(library[kind].kind.wells))]
             self._slots[pool] = every[:count]
         self._load()

@@ -11,6 +11,7 @@ from openmm import app, unit
 from openmm_forces.residues import Selection, label, read_frame, select_side_chains, torsion_atoms
 from rotamer_plugin.chemistry import RESIDUE_TYPES, TYPE_INDEX
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.geometry import wrap
 from rotamer_plugin.tables import format_rows, printable
 
@@ -29,7 +30,7 @@ class RotamerReporter:
 
     def __init__(
         self,
-        file: str | os.PathLike[str] | IO[str] | None,
+        file: PathLike | IO[str] | None,
         interval: int,
         residues: Selection = None,
         append: bool = False,

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from openmm import app, unit
 
 from openmm_forces.side_chains import SideChain, bonded_atoms, find_side_chains
-from rotamer_plugin.chemistry import RESIDUE_TYPES
+from rotamer_plugin.chemistry import RESIDUE_TYPES, STANDARD_NAME
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.geometry import dihedrals
 from rotamer_plugin.library.kinds import TYPES
 
 CHI_PATHS = {
@@ -37,8 +38,6 @@ class Frame(NamedTuple):
 
     def torsions(self, atoms: NDArray[np.int64]) -> NDArray[np.float64]:
         """Return the dihedrals of (..., 4) atoms in radians, NaN where the atoms are -1."""
-        from rotamer_plugin.geometry import dihedrals  # It loads numba, which takes 100 MB.
-
         bonds = np.diff(self.xyz[atoms], axis=-2)
         if self.box is not None:
             for axis in (2, 1, 0):
@@ -105,7 +104,7 @@ def select_side_chains(
     topology: app.Topology, residues: Selection = None, frame: Frame | None = None
 ) -> tuple[list[SideChain], list[Skipped]]:
     """Return the selected side chains, and the selected amino acids that are left out."""
-    found, others = find_side_chains(topology, CHI_PATHS)
+    found, others = find_side_chains(topology, CHI_PATHS, STANDARD_NAME)
     skipped = [Skipped(*pair) for pair in others]
     if found and not topology.getNumBonds():
         raise RotamerError("The Topology has no bonds. Call its createStandardBonds() first.")

@@ -8,19 +8,6 @@ from typing import NamedTuple
 
 from openmm import app
 
-# Protonation states, as Amber, CHARMM and GROMACS name them.
-_VARIANTS = {
-    "ARG": "ARN AR0 ARGN",
-    "ASN": "ASN1",
-    "ASP": "ASH AS4 ASPH ASPP",
-    "CYS": "CYX CYM CYN CYS1 CYS2 CYSH",
-    "GLU": "GLH GL4 GLUH GLUP",
-    "HIS": "HID HIE HIP HIN HSD HSE HSP HIS1 HISA HISB HISD HISE HISH HISP",
-    "LYS": "LYN LSN LYP LYSH LYSN",
-    "TYR": "TYM",
-}
-_PARENT = {variant: name for name, variants in _VARIANTS.items() for variant in variants.split()}
-
 
 class SideChain(NamedTuple):
     """One residue that the forces can act on.
@@ -45,12 +32,13 @@ def bonded_atoms(topology: app.Topology) -> list[list[int]]:
 
 
 def find_side_chains(
-    topology: app.Topology, paths: Mapping[str, Sequence[str]]
+    topology: app.Topology, paths: Mapping[str, Sequence[str]], aliases: Mapping[str, str]
 ) -> tuple[list[SideChain], list[tuple[app.Residue, str]]]:
     """Return the side chains, and each other amino acid with the reason why it is left out.
 
-    `paths` gives each amino acid's atoms from N to the end of its last chi. Neighbours come from
-    bonds, so caps count, even where CHARMM makes them part of the residue, and rings close.
+    `paths` gives each amino acid's atoms from N to the end of its last chi, and `aliases` the amino
+    acid of each protonation state. Neighbours come from bonds, so caps count, even where CHARMM
+    makes them part of the residue, and rings close.
     """
     bonded = bonded_atoms(topology)
     element = [atom.element.symbol if atom.element else "" for atom in topology.atoms()]
@@ -61,9 +49,9 @@ def find_side_chains(
     found, skipped = [], []
     for residue in topology.residues():
         atoms = {atom.name: atom.index for atom in residue.atoms()}
-        name = _PARENT.get(residue.name, residue.name)
+        name = aliases.get(residue.name, residue.name)
         if name not in paths and name[:1] in "NC" and len(name) == 4:  # Amber's NALA and CALA.
-            name = _PARENT.get(name[1:], name[1:])
+            name = aliases.get(name[1:], name[1:])
         if name not in paths:
             if {"N", "CA", "C"} <= atoms.keys():
                 skipped.append((residue, "not a standard L-amino acid"))

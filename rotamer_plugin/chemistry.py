@@ -138,8 +138,29 @@ RESIDUE_TYPES = (
 )  # fmt: skip
 TYPE_INDEX = {kind.name: index for index, kind in enumerate(RESIDUE_TYPES)}
 CYS, GLY, PRO = TYPE_INDEX["CYS"], TYPE_INDEX["GLY"], TYPE_INDEX["PRO"]
+# Protonation states, as Amber, CHARMM and GROMACS name them.
+_PROTONATION_STATES = {
+    "ARG": "ARN AR0 ARGN",
+    "ASN": "ASN1",
+    "ASP": "ASH AS4 ASPH ASPP",
+    "CYS": "CYX CYM CYN CYS1 CYS2 CYSH",
+    "GLU": "GLH GL4 GLUH GLUP",
+    "HIS": "HID HIE HIP HIN HSD HSE HSP HIS1 HISA HISB HISD HISE HISH HISP",
+    "LYS": "LYN LSN LYP LYSH LYSN",
+    "TYR": "TYM",
+}
+STANDARD_NAME = {
+    alias: name for name, text in _PROTONATION_STATES.items() for alias in text.split()
+}
+# Whether a His of this name has a hydrogen on ND1, and on NE2.
+HISTIDINE_PROTONS = {
+    **dict.fromkeys(("HID", "HSD", "HISD", "HISA"), (True, False)),
+    **dict.fromkeys(("HIE", "HSE", "HISE", "HISB"), (False, True)),
+    **dict.fromkeys(("HIP", "HSP", "HISH", "HISP"), (True, True)),
+}
+LARGE_NONMETALS = [14, 15, 16, 17, 33, 34, 35, 53]  # Atomic numbers of those about sulfur's size.
 PROLINE_RING_BOND = 1.473  # N-CD, angstroms
-DISULFIDE_BOND = 2.04
+DISULFIDE_BOND, STRETCHED_DISULFIDE = 2.04, 2.5
 # The bonds that the tree of parents leaves out.
 _RING_BONDS = {
     "HIS": [("CE1", "NE2")],
@@ -149,6 +170,8 @@ _RING_BONDS = {
     "TYR": [("CE2", "CZ")],
 }
 
+_FLAT_ENDS = {"ARG": "NE CZ NH1 NH2", "ASN": "CG ND2", "ASP": "CG", "GLN": "CD NE2", "GLU": "CD"}
+
 ATOM_COUNT = np.array([len(kind.atoms) for kind in RESIDUE_TYPES])  # (20,)
 CHI_COUNT = np.array([kind.n_chi for kind in RESIDUE_TYPES])  # (20,)
 CHI_PERIOD = np.full((20, 4), 2 * np.pi)
@@ -156,10 +179,15 @@ ELEMENT = np.zeros((20, 14), np.int64)  # Atomic number, 0 where there is no ato
 ANCESTORS = np.zeros((20, 14, 3), np.int64)  # Parent, grandparent, and so on, from CB onward.
 ATOM_CHI = np.full((20, 14), -1)  # The chi about whose bond the atom is placed.
 BONDED_TO = np.full((20, 14, 3), -1)  # An atom's neighbours in its residue, its parent first.
+IS_FLAT = np.zeros((20, 14), bool)  # The sp2 carbons and nitrogens.
 BOND, ANGLE, OFFSET = np.zeros((3, 20, 14))  # As in Atom. CB's offset is the angle C-CA-CB.
 
 for _t, _kind in enumerate(RESIDUE_TYPES):
     ELEMENT[_t, : ATOM_COUNT[_t]] = [{"C": 6, "N": 7, "O": 8, "S": 16}[a[0]] for a in _kind.atoms]
+    _flat = ["N", "C", *_FLAT_ENDS.get(_kind.name, "").split()]
+    if _kind.name in ("HIS", "PHE", "TRP", "TYR"):
+        _flat += [a.name for a in _kind.side_chain if a.name != "OH"]
+    IS_FLAT[_t, [*map(_kind.atoms.index, _flat)]] = True
     if _kind.half_turn:
         CHI_PERIOD[_t, _kind.n_chi - 1] = np.pi
     if _kind.cb:

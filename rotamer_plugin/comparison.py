@@ -1,8 +1,6 @@
 """`compare`: how close a model's side chains are to those of a native structure."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from rotamer_plugin.geometry import measure_chi, wrap
 from rotamer_plugin.progress import progress
 from rotamer_plugin.structure import Model, Source, read_structure
 from rotamer_plugin.structure.clashes import find_clashes
+from rotamer_plugin.structure.file_pairs import pair_files
 from rotamer_plugin.structure.names import TYPE_NAMES
 from rotamer_plugin.structure.pairing import pair_by_label, pair_by_sequence
 
@@ -122,7 +121,7 @@ def compare(native: Source, model: Source) -> Comparison:
     equally many. A residue or file that the model lacks counts as wrong.
     """
     parts = []
-    for native_source, model_source in progress(_pair_files(native, model), "comparing"):
+    for native_source, model_source in progress(pair_files(native, model), "comparing"):
         natives = read_structure(native_source).models
         models = [None] if model_source is None else read_structure(model_source).models
         natives = natives if len(natives) == len(models) else natives[:1] * len(models)
@@ -138,27 +137,6 @@ def compare(native: Source, model: Source) -> Comparison:
     return result
 
 
-def _pair_files(native: Source, model: Source) -> list[tuple[Source, Source]]:
-    folders = [isinstance(s, str | os.PathLike) and os.path.isdir(s) for s in (native, model)]
-    if not any(folders):
-        return [(native, model)]
-    if not all(folders):
-        raise RotamerError(f"{native} and {model}: give two files or two folders.")
-    natives, models = _by_stem(native), _by_stem(model)
-    if not natives.keys() & models.keys():
-        raise RotamerError(f"{native} and {model}: have no file name in common. Check the folders.")
-    return [(path, models.get(stem)) for stem, path in natives.items()]
-
-
-def _by_stem(folder: str | os.PathLike[str]) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in sorted(Path(folder).iterdir()):
-        stem = path.name.split(".")[0]
-        if stem and path.is_file() and files.setdefault(stem, path) != path:
-            raise RotamerError(f"{files[stem]} and {path}: have the same name. Rename one.")
-    return files
-
-
 def _standard_residues(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return rows, types and (n, 14, 3) atoms. Unlike a scene, these include inverted residues."""
     residues = model.residues
@@ -171,10 +149,8 @@ def _compare_models(native: Model, model: Model | None) -> Comparison:
     atoms, residues = native.atoms, native.residues
     rows, types, xyz = _standard_residues(native)
     labels, index = atoms[residues.first[rows]], residues.atom_index[rows]
-    past_cb = index[:, CB + 1 :] >= 0
-    with np.errstate(invalid="ignore"):
-        b = (atoms.b_factor[index[:, CB + 1 :]] * past_cb).sum(axis=1) / past_cb.sum(axis=1)
-    median_b = max(np.median(b[past_cb.any(axis=1)]), 1.0) if past_cb.any() else 1.0
+    b = native.mean_b(index[:, CB + 1 :])
+    median_b = max(np.nanmedian(b), 1.0) if np.isfinite(b).any() else 1.0
     # Some programs write no occupancies at all, as zeros.
     partial = (atoms.occupancy <= 0.99) & atoms.occupancy.any() | (atoms.altloc != "")
     scored = ((index >= 0).sum(axis=1) == ATOM_COUNT[types]) & (CHI_COUNT[types] > 0)

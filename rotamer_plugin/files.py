@@ -1,27 +1,21 @@
-"""Writing files whole or not at all, and the container of libraries and weights."""
+"""Writing files whole or not at all, and never over an input."""
 
-import json
 import os
 import secrets
 import shutil
-import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import IO
 
 from rotamer_plugin.errors import RotamerError
-
-DATA = Path(__file__).parent / "data"
-MAX_ARCHIVE_BYTES = 1 << 30
+from rotamer_plugin.filenames import PathLike
 
 
 @contextmanager
-def atomic_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a binary file that appears at `path` only if the block ends without an error."""
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         with open(path, "wb") as stream:  # A pipe or a device cannot be replaced.
@@ -61,55 +55,33 @@ def remove_drafts(paths: Iterable[str]) -> None:
                     os.unlink(entry)
 
 
-def write_archive(
-    path: str | os.PathLike[str],
-    kind: str,
-    version: int,
-    header: Mapping[str, Any],
-    arrays: Mapping[str, np.ndarray],
-    compress: bool = True,
-) -> None:
-    """Write a zip of `header.json` and one `.npy` per array. Equal content gives equal bytes."""
-    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-    with atomic_output(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        text = json.dumps({"kind": kind, "version": version, **header}, indent=1)
-        archive.writestr(zipfile.ZipInfo("header.json"), text, method)
-        for name, array in arrays.items():
-            member = zipfile.ZipInfo(f"{name}.npy")
-            member.compress_type = method
-            with archive.open(member, "w") as out:
-                np.lib.format.write_array(out, np.asarray(array), allow_pickle=False)
-
-
-def read_archive(
-    path: str | os.PathLike[str], kind: str, version: int, prefix: str = ""
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return the header, and the arrays whose names start with `prefix`.
-
-    `version` is the newest format that the caller understands.
-    """
+def identity_of(path: PathLike) -> str | None:
+    """Tell one file from all others, whatever links lead to it. None if it does not exist."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES:
-                raise RotamerError(f"{path}: unpacks to over 1 GB, too much for a {kind} file.")
-            header = json.loads(archive.read("header.json"))
-            if header["kind"] != kind:
-                raise RotamerError(f"{path}: is a {header['kind']} file. Give a {kind} file.")
-            if header["version"] > version:
-                raise RotamerError(
-                    f"{path}: has {kind} format {header['version']}, and this release reads up to "
-                    f"{version}. Upgrade rotamer."
-                )
-            return header, {
-                name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                for name in archive.namelist()
-                if name.startswith(prefix) and name.endswith(".npy")
-            }
-    except RotamerError:
-        raise
-    except OSError as error:
-        raise RotamerError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, MemoryError) as error:
-        raise RotamerError(
-            f"{path}: is not a {kind} file, or is damaged. Make it again."
-        ) from error
+        status = os.stat(path)
+    except OSError:
+        return None
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def stamp_of(path: PathLike) -> tuple[int, ...] | None:
+    """Return what changes whenever a file does, for the key of a cache."""
+    status = os.stat(path) if os.path.exists(path) else None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def protect(inputs: Iterable[object], output: PathLike) -> None:
+    """Raise an error if `output` is one of the inputs. Those that are no paths do not count."""
+    if (identity := identity_of(output)) is None:
+        return
+    for read in inputs:
+        if isinstance(read, str | os.PathLike) and identity_of(read) == identity:
+            raise RotamerError(
+                f"{output}: would overwrite the input {read}. Choose another output."
+            )
+
+
+def check_writable(output: PathLike) -> None:
+    """Fail now, and not after minutes of work."""
+    if os.path.isdir(output) or not os.access(os.path.dirname(os.path.abspath(output)), os.W_OK):
+        raise RotamerError(f"{output}: cannot be written. Name a file in a folder that exists.")

@@ -30,6 +30,11 @@ class Neighbours(NamedTuple):
         """The query of each entry of `index`."""
         return owners(self.offsets)
 
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """How many points each query has."""
+        return np.diff(self.offsets)
+
 
 @inline
 def _column(x: int, y: int, shape: np.ndarray) -> int:
@@ -155,3 +160,21 @@ def neighbours(queries: np.ndarray, points: np.ndarray, cutoff: float) -> Neighb
     grid = Grid(points, cutoff)
     offsets, index = grid.search(queries)
     return Neighbours(offsets, grid.order.take(index))
+
+
+def is_near(queries: np.ndarray, points: np.ndarray, cutoff: float) -> NDArray[np.bool_]:
+    """Return (q,): whether any of the points is within `cutoff`."""
+    return Grid(points, cutoff).search(queries).counts > 0
+
+
+def nearest(queries: np.ndarray, points: np.ndarray, cutoff: float) -> NDArray[np.int64]:
+    """Return for each query the closest point within `cutoff` but not on it, or -1."""
+    found = np.full(len(queries), -1)
+    if len(queries) and len(points):
+        near = neighbours(queries, points, cutoff)
+        query = near.query
+        distance = np.linalg.norm(queries[query] - points[near.index], axis=1)
+        order = np.argsort(-distance)
+        order = order[distance[order] > 0.5]
+        found[query[order]] = near.index[order]
+    return found

@@ -1,5 +1,6 @@
 """One model as flat arrays: all that the energies know of a structure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,3 +59,13 @@ class Scene:
             disulfide=renumber[self.disulfide[kept]],
             start_chi=self.start_chi[kept],
         )
+
+
+def join_scenes(parts: Sequence[Scene]) -> Scene:
+    """Return one scene with the residues and obstacles of all, where they are."""
+    columns = {key: np.concatenate([vars(part)[key] for part in parts]) for key in vars(parts[0])}
+    sizes = [len(part) for part in parts]
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    for link in ("previous", "following", "disulfide"):
+        columns[link] += starts * (columns[link] >= 0)
+    return Scene(**columns)

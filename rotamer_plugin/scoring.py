@@ -8,14 +8,13 @@ from scipy.special import chdtrc
 
 from rotamer_plugin.chemistry import CHI_COUNT, RESIDUE_TYPES
 from rotamer_plugin.geometry import measure_chi
-from rotamer_plugin.library.kinds import CHI_NODES, in_subtype
+from rotamer_plugin.library.kinds import CHI_NODES, in_subtype, kinds_of
 from rotamer_plugin.library.load import LibrarySource, load_library
 from rotamer_plugin.library.maps import RotamerMaps
 from rotamer_plugin.library.model import Library
 from rotamer_plugin.structure import Model, Source, read_structure
 
 OUTLIER_PERCENTILE = 0.03
-_SUBTYPE = {"PRO": ("TPR", "CPR"), "CYS": ("CYH", "CYD")}
 _CHUNK = 2048
 
 
@@ -45,7 +44,7 @@ def _score_model(model: Model, number: int, library: Library) -> list[dict[str, 
     probability, percentile = np.full((2, len(scene)), np.nan)
     for index in np.flatnonzero(CHI_COUNT):
         name = RESIDUE_TYPES[index].name
-        kinds = _SUBTYPE.get(name, (name,))
+        kinds = kinds_of(name)
         for is_special, kind in enumerate(kinds):
             maps = library[kind]
             found = np.flatnonzero((scene.types == index) & (special == is_special))

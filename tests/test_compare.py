@@ -71,3 +71,10 @@ def test_folders_agree_with_the_independent_scorer(shared, tmp_path, capsys):
     found = json.loads(capsys.readouterr().out)
     for key in ("all", "ordered", "clashes", "inverted", "missing"):
         assert found[key] == pytest.approx(expected[key], abs=0.01)
+
+
+def test_notes_in_a_folder_are_not_taken_for_structures(tmp_path):
+    save(tmp_path / "1ubi.pdb", atom_lines())
+    (tmp_path / "1ubi.log").write_text("packed 76\n")
+    assert compare(UBIQUITIN.parent, tmp_path).summary()["all"]["n"] > 68
+    assert compare(tmp_path, UBIQUITIN.parent).summary()["all"]["recovery"] == 100

@@ -8,8 +8,9 @@ from rotamer_plugin.fitting import kernels, paper, shrunk
 from rotamer_plugin.fitting.bandwidth import KAPPAS, Curve
 from rotamer_plugin.fitting.kernels import LIBRARY_POINTS, Binned
 from rotamer_plugin.fitting.sample import Sample
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.grid import AXIS
-from rotamer_plugin.library.kinds import KINDS, turned
+from rotamer_plugin.library.kinds import KINDS
 
 GRID = np.radians(np.stack(np.meshgrid(AXIS, AXIS, indexing="ij"), -1).reshape(-1, 2))
 
@@ -17,7 +18,9 @@ GRID = np.radians(np.stack(np.meshgrid(AXIS, AXIS, indexing="ij"), -1).reshape(-
 def draw(name, n, seed=0):
     random, kind = np.random.default_rng(seed), KINDS[name]
     basins = np.array([[-63, -43], [-120, 170], [60, 40]])
-    backbone = turned(basins[random.choice(3, n, p=[0.5, 0.4, 0.1])] + random.normal(0, 18, (n, 2)))
+    backbone = wrap(
+        basins[random.choice(3, n, p=[0.5, 0.4, 0.1])] + random.normal(0, 18, (n, 2)), 360
+    )
     chi = random.choice([60, 180, -60], (n, kind.residue.n_chi), p=[0.2, 0.3, 0.5])
     chi = chi + random.normal(0, 10, chi.shape) + backbone[:, :1] / 20
     return Sample(kind, backbone, chi, np.arange(n) % 2)
@@ -112,7 +115,7 @@ def test_a_known_distribution_is_recovered(method):
     p, shift, width, mode = truth(*backbone.T)
     rotamer = (p.cumsum(1) < random.random((n, 1))).sum(1)
     chi1 = kind.centres[rotamer, 0] + random.normal(shift, width)
-    chi = turned(np.column_stack([chi1, random.normal(mode, 25)]))
+    chi = wrap(np.column_stack([chi1, random.normal(mode, 25)]), 360)
     (best, smooth), _ = method.fit_kind(Sample(kind, backbone, chi, np.arange(n) % 3), (0, 25))
 
     phi, psi = backbone[:1000].T

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from rotamer_plugin import RotamerError, fit, load_library
+from rotamer_plugin.building import build_side_chains
 from rotamer_plugin.chemistry import TYPE_INDEX
 from rotamer_plugin.cli import main
 from rotamer_plugin.fitting.coil import find_coil
@@ -17,7 +18,6 @@ from rotamer_plugin.fitting.entries import Entry, find_entries, read_chain_list
 from rotamer_plugin.fitting.flips import find_flips
 from rotamer_plugin.fitting.observations import misfit_leucines, observe, select
 from rotamer_plugin.fitting.settings import FitSettings
-from rotamer_plugin.geometry import build_side_chains
 from rotamer_plugin.structure import read_structure
 
 EXAMPLES = Path(__file__).parent.parent / "examples/structures"
@@ -65,7 +65,7 @@ def test_too_little_data_is_refused(tmp_path):
     ):
         with pytest.raises(RotamerError, match=message):
             fit(tmp_path, tmp_path / "out", **options)
-    with pytest.raises(RotamerError, match="one of the inputs"):
+    with pytest.raises(RotamerError, match="would overwrite"):
         fit(tmp_path, tmp_path / "1ubi.pdb")
     assert [path.name for path in tmp_path.iterdir()] == ["1ubi.pdb"]
 
@@ -81,7 +81,9 @@ def test_too_little_data_is_refused(tmp_path):
 )
 def test_chain_lists(tmp_path, text):
     (path := tmp_path / "list").write_text(text, "utf-8")
-    assert read_chain_list(path) == {"1ubi": Entry(Path("1ubi"), None, ("A", "b"), 1.8, 0.16)}
+    assert read_chain_list(path) == {
+        "1ubi": Entry(Path("1ubi"), None, ("A", "b"), 1.8, 0.16, ("", ""))
+    }
 
 
 def test_a_list_chooses_files_and_chains(tmp_path):

@@ -164,3 +164,13 @@ def test_command_writes_a_correction_that_can_be_used(tmp_path, monkeypatch, amb
 def test_unusable_force_fields_are_refused(files, words):
     with pytest.raises(RotamerError, match=words):
         calibrate(files)
+
+
+@pytest.mark.parametrize(
+    "words", [f"calibrate {AMBER} --library", "export --format openmm --correction"]
+)
+def test_an_input_is_never_overwritten(words, tmp_path, capsys):
+    load_correction("amber14").write(path := tmp_path / "mine.npz")
+    before = path.read_bytes()
+    assert main([*words.split(), str(path), "-o", str(path)]) == 1
+    assert "would overwrite" in capsys.readouterr().err and path.read_bytes() == before

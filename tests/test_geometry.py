@@ -2,8 +2,9 @@ import gemmi
 import numpy as np
 import pytest
 
+from rotamer_plugin.building import build_side_chains
 from rotamer_plugin.chemistry import ANGLE, ATOM_COUNT, CHI_COUNT, OFFSET, PRO, RESIDUE_TYPES
-from rotamer_plugin.geometry import build_side_chains, dihedrals, measure_chi, wrap
+from rotamer_plugin.geometry import dihedrals, measure_chi, wrap
 from rotamer_plugin.neighbours import Grid, neighbours
 
 TYPES = np.arange(20)

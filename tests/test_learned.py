@@ -9,8 +9,8 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from rotamer_plugin import RotamerError
+from rotamer_plugin.archives import read_archive, write_archive
 from rotamer_plugin.chemistry import CB, CHI_COUNT, CHI_PERIOD, CYS, TYPE_INDEX
-from rotamer_plugin.files import read_archive, write_archive
 from rotamer_plugin.geometry import measure_chi, wrap
 from rotamer_plugin.inference.loopy_bp import loopy_beliefs
 from rotamer_plugin.learned import convolution, weights

@@ -8,11 +8,12 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 from rotamer_plugin import RotamerError, load_library
+from rotamer_plugin.archives import DATA, read_archive, write_archive
 from rotamer_plugin.chemistry import TYPE_INDEX
-from rotamer_plugin.files import DATA, read_archive, write_archive
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.archive import encode, write_library
 from rotamer_plugin.library.grid import AXIS
-from rotamer_plugin.library.kinds import KINDS, TYPES, turned
+from rotamer_plugin.library.kinds import KINDS, TYPES
 
 PHI, PSI, CHI = np.random.default_rng(0).uniform(-180, 180, (3, 40))
 PHI[:3], PSI[2:5], PHI[5], PSI[6] = np.nan, np.nan, 180, -180
@@ -91,7 +92,7 @@ def test_samples_are_seeded_and_follow_the_library():
     own = chi[rotamer == 2]
     assert own[:, 0].mean() == pytest.approx(maps.means(-90, 10, 2)[0], abs=0.3)
     assert own[:, 0].std() == pytest.approx(maps.widths(-90, 10, 2)[0], rel=0.03)
-    counts = np.histogram(turned(own[:, 1] + 5), 36, (-180, 180))[0]
+    counts = np.histogram(wrap(own[:, 1] + 5, 360), 36, (-180, 180))[0]
     np.testing.assert_allclose(counts / len(own), maps.chi_shares(-90, 10, 2), atol=0.012)
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from rotamer_plugin import RotamerError, export, load_library
 from rotamer_plugin.cli import main
-from rotamer_plugin.library.kinds import KINDS, TYPES, turned
+from rotamer_plugin.geometry import wrap
+from rotamer_plugin.library.kinds import KINDS, TYPES
 
 ROWS = {"ARG": 75, "LYS": 73, "MET": 27, "GLN": 108, "GLU": 54, "ASP": 18, "PHE": 18, "TYR": 18,
         "ASN": 36, "HIS": 36, "TRP": 36, "ILE": 9, "LEU": 9, "PRO": 2, "CYS": 3, "SER": 3, "THR": 3,
@@ -147,7 +148,7 @@ def test_bad_text_is_named(tmp_path, edit, message):
 
 def test_export_never_replaces_its_source(tmp_path):
     (path := tmp_path / "old").write_text(old_library())
-    with pytest.raises(RotamerError, match="library being read"):
+    with pytest.raises(RotamerError, match="would overwrite"):
         export(path, "independent", path)
     with pytest.raises(RotamerError, match="one fixed smoothing"):
         load_library(path, 5)
@@ -163,4 +164,4 @@ def test_the_published_library_agrees_with_ours(shared):
     for cell in ((12, 14), (6, 31)):
         assert np.abs(ours.probability[cell] - theirs.probability[cell]).max() < 0.15
         common = theirs.probability[cell] > 0.1
-        assert np.abs(turned(np.degrees(ours.mean[cell] - theirs.mean[cell])))[common].max() < 8
+        assert np.abs(wrap(np.degrees(ours.mean[cell] - theirs.mean[cell]), 360))[common].max() < 8

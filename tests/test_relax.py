@@ -14,9 +14,10 @@ from openmm_forces.relaxation.landscape import Landscape
 from openmm_forces.relaxation.minimiser import minimise
 from openmm_forces.relaxation.molecule import Molecule
 from openmm_forces.relaxation.moves import perturb_backbone
+from rotamer_plugin.building import build_side_chains
 from rotamer_plugin.chemistry import CA, CB, C, N
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.geometry import build_side_chains, dihedrals, measure_chi, wrap
+from rotamer_plugin.geometry import dihedrals, measure_chi, wrap
 from rotamer_plugin.structure import Structure, read_structure
 from rotamer_plugin.structure.rebuild import replace_side_chains
 
@@ -223,7 +224,7 @@ def test_two_chains_through_each_other_give_a_structure_or_an_error():
 
 
 def test_backbone_moves_turn_phi_and_psi_and_bend_nothing(hairpin):
-    molecule = Molecule(hairpin.models[0])
+    molecule = Molecule(hairpin.models[0], RelaxSettings())
     landscape = Landscape(molecule, RelaxSettings())
     xyz = perturb_backbone(molecule, molecule.xyz, np.random.default_rng(3))
     turn = np.degrees(wrap(landscape.scene(xyz).torsions - hairpin.scenes[0].torsions))
@@ -235,7 +236,7 @@ def test_backbone_moves_turn_phi_and_psi_and_bend_nothing(hairpin):
 
 
 def test_the_ramp_shrinks_the_wall(hairpin):
-    molecule = Molecule(hairpin.models[0])
+    molecule = Molecule(hairpin.models[0], RelaxSettings())
     landscape = Landscape(molecule, RelaxSettings("fast", rotamer_forces="none"))
     soft, hard = (landscape.minimise(molecule.xyz, 10, 60, weight)[0] for weight in (0.02, 1.0))
     assert landscape.scores(soft)["van_der_waals"] > landscape.scores(hard)["van_der_waals"] + 200
@@ -247,7 +248,7 @@ def test_refinement_is_seeded_and_lowers_the_energy(protocol, hairpin, monkeypat
     monkeypatch.setattr(protocols, "CYCLES", 3)
     first, again, other = (relax(hairpin, protocol=protocol, seed=seed) for seed in (1, 1, 2))
     assert first.structure.to_bytes() == again.structure.to_bytes() != other.structure.to_bytes()
-    molecule = Molecule(hairpin.models[0])
+    molecule = Molecule(hairpin.models[0], RelaxSettings())
     start = Landscape(molecule, RelaxSettings(protocol)).scores(molecule.xyz)
     assert first.scores[0]["total"] < start["total"] - 500
     assert first.scores[0]["backbone_rmsd"] < 2.5

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from plain_files import atom_lines, hetero_line, moved, position, save
+from scipy.spatial.distance import cdist
 
 from rotamer_plugin.cli import main
+from rotamer_plugin.geometry import unit_vectors
 from rotamer_plugin.structure import read_structure
 
 UBIQUITIN = Path(__file__).parent.parent / "examples" / "structures" / "1ubi.pdb"
@@ -81,3 +84,40 @@ def test_a_bad_file_gives_one_line_and_no_output(options, tmp_path, capsys):
 def test_decoys_need_a_folder(peptide, tmp_path, capsys):
     assert run("relax", peptide, "-o", tmp_path / "out.pdb", "--decoys", 2) == 1
     assert "not a folder" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["pack --relax", "relax", "relax --protocol classic"])
+def test_fixed_residues_do_not_move(command, peptide, tmp_path):
+    assert run(*command.split(), peptide, "-o", tmp_path / "out.pdb", "--fix", "A:3-4") == 0
+    before, after = (read_structure(p).scenes[0].xyz for p in (peptide, tmp_path / "out.pdb"))
+    shifted = np.nanmax(np.abs(after - before), axis=(1, 2)) > 0
+    assert shifted.tolist() == [True, True, False, False, True, True, True, True]
+
+
+def test_a_frame_acts_as_it_would_in_the_file(peptide, tmp_path):
+    xyz = read_structure(peptide).scenes[0].xyz
+    ligand = hetero_line(
+        " C1", "LIG", 99, xyz[5, 8] + 2.6 * unit_vectors(xyz[5, 8] - xyz[5, 7]), "C"
+    )
+    frame = save(tmp_path / "frame.pdb", [ligand])
+    together = save(tmp_path / "together.pdb", [*atom_lines(last=8), ligand])
+    found = []
+    for words in ([peptide, "--frame", frame], [together], [peptide]):
+        assert run("relax", *words, "-o", tmp_path / "out.pdb") == 0
+        found.append(read_structure(tmp_path / "out.pdb").scenes[0].xyz[5, 8])
+    np.testing.assert_allclose(found[0], found[1], atol=0.002)
+    assert np.linalg.norm(found[0] - found[2]) > 0.1
+
+
+def test_neighbours_in_the_crystal_act_as_a_frame_of_copies(tmp_path):
+    lines = atom_lines(last=8)
+    xyz = np.array([position(line) for line in lines])
+    steps = (np.array([edge, 0, 0]) for edge in np.arange(25, 4, -0.125))
+    step = next(step for step in steps if cdist(xyz, xyz + step).min() < 2.4)
+    cell = f"CRYST1{step[0]:9.3f}   60.000   60.000  90.00  90.00  90.00 P 1"
+    source, found = save(tmp_path / "in.pdb", [cell, *lines]), []
+    copies = [moved(line, position(line) + k * step) for k in (-2, -1, 1, 2) for line in lines]
+    for options in (["--symmetry"], ["--frame", save(tmp_path / "copies.pdb", copies)], []):
+        assert run("relax", source, "-o", tmp_path / "out.pdb", *options) == 0
+        found.append(read_structure(tmp_path / "out.pdb").atoms.xyz)
+    assert np.abs(found[0] - found[1]).max() < 0.005 < 0.05 < np.abs(found[0] - found[2]).max()

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from rotamer_plugin import RotamerError, load_library, read_structure
+from rotamer_plugin import RotamerError, read_structure
 from rotamer_plugin.chemistry import CB, CYS, RESIDUE_TYPES, TYPE_INDEX
-from rotamer_plugin.energy.scwrl3 import scwrl3_energy
 from rotamer_plugin.geometry import measure_chi, wrap
 from rotamer_plugin.inference.exact import exact_minimum
 from rotamer_plugin.inference.marginals import infer
 from rotamer_plugin.inference.moves import descend, draw, node_energies
-from rotamer_plugin.packing.solve import PackSettings, build_graph, sample, solve
+from rotamer_plugin.packing.settings import PackSettings
+from rotamer_plugin.packing.solve import build_graph, sample, solve
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "structures"
 RADII = {"C": 1.6, "N": 1.3, "O": 1.3, "S": 1.7}
@@ -57,7 +57,7 @@ def test_energy_equals_the_published_formula():
     ]  # No hydrogen bonds.
     types = np.where(native.types == TYPE_INDEX["PRO"], native.types, random.choice(apolar, 76))
     scene = replace(scene, types=types)
-    candidates, graph = scwrl3_energy(scene, load_library().table())
+    candidates, graph = build_graph(scene, SCWRL3)
     for _ in range(2):
         chosen = random.integers(graph.offsets[:-1], graph.offsets[1:])
         library = -3 * (candidates.log_prior[chosen] - candidates.log_prior[graph.offsets[:-1]])
@@ -68,7 +68,7 @@ def test_energy_equals_the_published_formula():
 def test_energy_ignores_rigid_motion():
     _, scene = bare("5pti.cif.gz")
     moved = replace(scene, xyz=scene.xyz @ Rotation.random(random_state=1).as_matrix() + 40)
-    graphs = [scwrl3_energy(s, load_library().table())[1] for s in (scene, moved)]
+    graphs = [build_graph(s, SCWRL3)[1] for s in (scene, moved)]
     chosen = np.random.default_rng(1).integers(
         graphs[0].offsets[:-1], graphs[0].offsets[1:], (5, 58)
     )
@@ -78,7 +78,7 @@ def test_energy_ignores_rigid_motion():
 
 def test_known_hydrogen_bonds_of_ubiquitin_attract():
     native = read_structure(EXAMPLES / "1ubi.pdb").scenes[0]
-    _, graph = scwrl3_energy(native, load_library().table())
+    _, graph = build_graph(native, SCWRL3)
     pairs = dict(zip(map(tuple, (graph.edges + 1).tolist()), graph.pair_energy, strict=True))
     assert pairs[27, 52] < -1  # The salt bridge of Lys 27 and Asp 52.
     assert graph.self_energy[59 - 1] < -1  # Tyr 59 OH takes the amide of Glu 51.

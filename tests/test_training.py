@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -125,4 +126,14 @@ def test_a_chain_list_as_a_spreadsheet_saves_it(tmp_path, capsys):
     path.write_bytes(b"\xef\xbb\xbfPDB \tChain\r\n\t\r\n 1UBI \tA \r\n9zzz\tA\r\n")
     (example,) = read_examples(STRUCTURES, path)
     assert [len(chain) for chain in example.chains] == [76]
-    assert "lacks 1 listed entries, such as 9zzz" in capsys.readouterr().err
+    assert "no file for 1 entries: 9zzz" in capsys.readouterr().err
+
+
+def test_a_chain_list_may_name_any_file_in_any_column(tmp_path):
+    shutil.copy(STRUCTURES / "4e43.pdb.gz", tmp_path / "dimer.pdb.gz")
+    shutil.copy(STRUCTURES / "1ubi.pdb", tmp_path)
+    rows = ["chain\tnote\tpdb\tcluster30", "A\t\tdimer\t7", "B\ta copy\tdimer\t7", "A\t\t1ubi\t8"]
+    (tmp_path / "chains.tsv").write_text("\n".join(rows))
+    _, dimer = read_examples(tmp_path, tmp_path / "chains.tsv")
+    _, unlisted = read_examples(tmp_path)
+    assert dimer.shares == pytest.approx([share * 2**-0.25 for share in unlisted.shares[:2]])

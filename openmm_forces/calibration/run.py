@@ -22,6 +22,7 @@ from openmm_forces.splines import along, basis, knots, through
 from openmm_forces.tables import Map, has_rotamer_forces
 from rotamer_plugin.batches.workers import map_jobs
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.library.grid import SIDE
 from rotamer_plugin.library.load import LibrarySource
 from rotamer_plugin.progress import progress
@@ -39,7 +40,7 @@ class _Work(NamedTuple):
 
 
 def calibrate(
-    force_field: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    force_field: PathLike | Sequence[PathLike],
     *,
     cycles: int = 12_000,
     temperature: float | unit.Quantity | None = None,

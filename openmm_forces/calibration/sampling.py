@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from openmm_forces.calibration.capped import CappedResidue
 from openmm_forces.calibration.jumps import propose, remember, turned
-from openmm_forces.residues import CHI_PATHS
-from openmm_forces.side_chains import bonded_atoms, find_side_chains
+from openmm_forces.residues import select_side_chains
+from openmm_forces.side_chains import bonded_atoms
 from openmm_forces.tables import GAS_CONSTANT
 from rotamer_plugin.geometry import dihedrals, wrap
 
@@ -57,7 +57,7 @@ def sample_torsions(
     `favour_left` draws more of the rare positive phi, and leaves chi given phi and psi as it is.
     """
     bonded = bonded_atoms(capped.topology)
-    (side_chain,), _ = find_side_chains(capped.topology, CHI_PATHS)
+    (side_chain,), _ = select_side_chains(capped.topology)
     torsions = [atoms for atoms in side_chain.torsions if atoms]
     recorded, steps = len(torsions), _STEPS
     kt = GAS_CONSTANT * temperature
@@ -69,9 +69,9 @@ def sample_torsions(
         torsions += [(ca, cb, end, hydrogen) for hydrogen in bonded[end] if hydrogen != cb]
     count = len(torsions)
     # Torsions that depend on each other jump together: Leu's common rotamers differ in both chi.
-    groups = [(0, 1), (0, 1, 2), *([(i, i + 1) for i in range(2, count - 1)] or [(2,)])]
+    groups = [[0, 1], [0, 1, 2], *([[i, i + 1] for i in range(2, count - 1)] or [[2]])]
     if side_chain.name == "PRO":
-        groups, steps = [(1,)], _RING_STEPS
+        groups, steps = [[1]], _RING_STEPS
         _add_bias(system, torsions[2], f"{-_RING_DIP * kt}*exp(-(theta/{_RING_WIDTH})^2)")
     chosen = np.array([np.isin(range(count), group) for group in groups])
     beyond = np.array([_beyond(bonded, start, end) for _, start, end, _ in torsions])

@@ -4,7 +4,6 @@ The shipped ones are those of coil residues. Statistics of whole proteins also h
 inside helices and sheets, which a simulation supplies for itself.
 """
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,8 @@ from scipy.ndimage import map_coordinates
 
 from openmm_forces.calibration.states import CALIBRATED
 from openmm_forces.residues import library_name
-from rotamer_plugin.files import DATA, read_archive, write_archive
+from rotamer_plugin.archives import DATA, read_archive, write_archive
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.library import Library
 from rotamer_plugin.library.bins import BIN_DEGREES, fixed_bins
 from rotamer_plugin.library.grid import SIDE, normalised
@@ -55,7 +55,7 @@ def targets_of(library: Library) -> dict[str, Target]:
     return targets
 
 
-def write_targets(library: Library, path: str | os.PathLike[str] = _SHIPPED) -> None:
+def write_targets(library: Library, path: PathLike = _SHIPPED) -> None:
     """Store the populations of a library, coarsely enough to ship."""
     arrays = {
         f"{variant}/{field}": np.round(-np.log(values) / _UNIT).clip(0, 255).astype(np.uint8)

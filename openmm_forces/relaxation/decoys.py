@@ -15,10 +15,10 @@ from typing import Any
 
 from openmm_forces.relaxation.settings import RelaxSettings
 from rotamer_plugin import __version__
-from rotamer_plugin.batches.inputs import PathLike, split_extension
 from rotamer_plugin.batches.run import Outcome, Tally, run_batch, split_options
-from rotamer_plugin.batches.tasks import Task, Tasks, structure_namer
-from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.batches.tasks import Task, Tasks
+from rotamer_plugin.errors import RotamerError, unreadable
+from rotamer_plugin.filenames import PathLike, split_extension, structure_namer
 from rotamer_plugin.files import atomic_output
 from rotamer_plugin.tables import format_rows
 
@@ -125,18 +125,18 @@ def _make_decoy(settings: RelaxSettings, format: str | None, task: Task) -> Outc
     return outcome
 
 
-def _digest(path: str | os.PathLike[str]) -> str:
+def _digest(path: PathLike) -> str:
     try:
         return hashlib.sha256(Path(path).read_bytes()).hexdigest()
     except OSError as error:
-        raise RotamerError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+        raise unreadable(path, error) from error
 
 
 def _recipe(source: str, settings: RelaxSettings) -> dict[str, Any]:
     """Return all that decides a decoy but its number. The machine may change between runs."""
     recipe = {"version": _RECORD_VERSION, "release": __version__, "input": _digest(source)}
     for name, value in vars(settings).items():
-        if name in ("library", "force_field") and os.path.isfile(str(value)):
+        if name in ("library", "force_field", "frame") and os.path.isfile(str(value)):
             value = _digest(value)
         if name not in ("platform", "threads"):
             recipe[name] = getattr(value, "fingerprint", getattr(value, "__name__", str(value)))

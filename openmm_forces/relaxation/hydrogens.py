@@ -6,7 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import ATOM_COUNT, CB, CYS, PRO, RESIDUE_TYPES, SG, TYPE_INDEX, C, N
+from rotamer_plugin.chemistry import (
+    ATOM_COUNT,
+    CB,
+    CYS,
+    HISTIDINE_PROTONS,
+    PRO,
+    RESIDUE_TYPES,
+    SG,
+    TYPE_INDEX,
+    C,
+    N,
+)
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.hydrogens import hydrogen_frames, hydrogen_sites
@@ -16,11 +27,6 @@ _HIS, _LYS, _SER = (TYPE_INDEX[name] for name in ("HIS", "LYS", "SER"))
 _ND1, _NE2, _NZ = 6, 9, 8
 _ACID_OXYGENS = {TYPE_INDEX["ASP"]: (6, 7), TYPE_INDEX["GLU"]: (7, 8)}
 _PROTONATED_ACIDS = ("ASH", "ASPH", "ASPP", "GLH", "GLUH", "GLUP")
-_HISTIDINES = {
-    **dict.fromkeys(("HID", "HSD", "HISD", "HISA"), (True, False)),
-    **dict.fromkeys(("HIE", "HSE", "HISE", "HISB"), (False, True)),
-    **dict.fromkeys(("HIP", "HSP", "HISH", "HISP"), (True, True)),
-}
 _REACH = 2.4  # angstroms from a hydrogen to what it may bind
 
 _Site = tuple[str, tuple[float, float, float]]
@@ -73,7 +79,7 @@ def choose_hydrogens(model: Model, given: np.ndarray, residues: np.ndarray) -> H
         elif kind == _HIS:
             state = tuple(given[i, [_ND1, _NE2]] > 0)
             if not any(state):
-                state = _HISTIDINES.get(names[i], (prefers_delta[i], not prefers_delta[i]))
+                state = HISTIDINE_PROTONS.get(names[i], (prefers_delta[i], not prefers_delta[i]))
             sites[_ND1], sites[_NE2] = sites[_ND1] * int(state[0]), sites[_NE2] * int(state[1])
         elif kind == _LYS and inside and (given[i, _NZ] == 2 or names[i] in ("LYN", "LSN")):
             sites[_NZ] = sites[_NZ][1:]

@@ -1,7 +1,6 @@
 """The energy of one molecule in an OpenMM Context: its terms, and its nearest minimum."""
 
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 import openmm
@@ -10,11 +9,12 @@ from openmm import app, unit
 
 from openmm_forces.add import add_rotamer_forces, force_library
 from openmm_forces.locked import LockedForces
+from openmm_forces.relaxation.engine import load_force_field, open_context
 from openmm_forces.relaxation.minimiser import minimise
 from openmm_forces.relaxation.molecule import Molecule
 from openmm_forces.relaxation.nonbonded import CHARGE, DEPTH, adapt_nonbonded, ramp
 from openmm_forces.relaxation.restraints import Guards, Tethers, held_wells
-from openmm_forces.relaxation.settings import FORCE_FIELDS, RelaxSettings
+from openmm_forces.relaxation.settings import RelaxSettings
 from openmm_forces.relaxation.stiffness import Stiffness
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.scene import Scene
@@ -34,39 +34,6 @@ _STOCK_GROUPS = {
     openmm.GBSAOBCForce: "solvation",
 }
 _NM = 0.1  # In an angstrom.
-
-
-@lru_cache(maxsize=4)
-def load_force_field(name: str, solvent: str) -> app.ForceField:
-    born = [f"implicit/{solvent}.xml"] if solvent in ("obc2", "gbn2") else []
-    try:
-        return app.ForceField(FORCE_FIELDS.get(name, name), *born)
-    except Exception as error:  # OpenMM raises the bare class for a file that it cannot parse.
-        raise RotamerError(
-            f"{name}: is not a force field ({error}). "
-            f"Choose {', '.join(FORCE_FIELDS)} or an OpenMM XML file."
-        ) from error
-
-
-def choose_platforms(name: str | None) -> list[openmm.Platform]:
-    """Return the named platform, or else all of them with the fastest first."""
-    found = [openmm.Platform.getPlatform(i) for i in range(openmm.Platform.getNumPlatforms())]
-    chosen = [p for p in found if name is None or p.getName().lower() == name.lower()]
-    if not chosen:
-        names = ", ".join(platform.getName() for platform in found)
-        raise RotamerError(f"There is no platform {name!r} here. Choose {names}.")
-    return sorted(chosen, key=lambda platform: -platform.getSpeed())
-
-
-def _open_context(system: openmm.System, settings: RelaxSettings) -> openmm.Context:
-    wanted = {"Threads": str(settings.threads), "Precision": "mixed"}
-    for platform in choose_platforms(settings.platform):
-        properties = {key: wanted[key] for key in platform.getPropertyNames() if key in wanted}
-        try:
-            return openmm.Context(system, openmm.VerletIntegrator(0.001), platform, properties)
-        except openmm.OpenMMException as error:  # A GPU's plugin may be there without the GPU.
-            reason = f"{platform.getName()}: {error}"
-    raise RotamerError(f"OpenMM cannot start ({reason}). Choose another platform or force field.")
 
 
 class Landscape:
@@ -102,7 +69,7 @@ class Landscape:
                 terms=("wells",) if held else None,
                 wells=self._wells(molecule.xyz) if held else None,
             )
-        self._context = _open_context(system, settings)
+        self._context = open_context(system, settings)
 
     def _add(self, force: openmm.Force, group: str) -> None:
         force.setForceGroup(_GROUPS.index(group))
@@ -136,7 +103,7 @@ class Landscape:
         return (xyz - self._centre) * _NM
 
     def scene(self, xyz: np.ndarray) -> Scene:
-        scene, heavy = self.molecule.model.scene, self.molecule.heavy_atoms(xyz)
+        scene, heavy = self.molecule.scene, self.molecule.heavy_atoms(xyz)
         links = scene.previous, scene.following
         torsions, _ = backbone_torsions(heavy, *links, scene.obstacle_xyz, scene.obstacle_element)
         return replace(scene, xyz=heavy, torsions=torsions)

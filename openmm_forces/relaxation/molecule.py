@@ -1,24 +1,24 @@
-"""One model as the particles that OpenMM sees, and the way back to the model's atoms.
+"""One model as the particles that OpenMM sees.
 
 Every run of bonded amino acids ends in charged termini, since all force fields have those. Where
 the chain is only broken, or goes on in a residue without parameters, their extra atoms are dummies.
 """
-
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from openmm import app
 
 from openmm_forces.relaxation.hydrogens import choose_hydrogens
+from openmm_forces.relaxation.settings import RelaxSettings
+from openmm_forces.relaxation.surroundings import surrounded
 from rotamer_plugin.chemistry import ATOM_COUNT, CA, CB, CYS, ELEMENT, PRO, SG, C, N, O
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.neighbours import is_near, nearest, neighbours
 from rotamer_plugin.structure import Model
-from rotamer_plugin.structure.atoms import Atoms, changes
+from rotamer_plugin.structure.atoms import changes
 from rotamer_plugin.structure.hydrogens import BONDED, find_parents
 from rotamer_plugin.structure.names import ATOM_NAMES, TERMINAL, TYPE_NAMES
 from rotamer_plugin.structure.oxygens import terminal_oxygens, with_carbonyls
-from rotamer_plugin.structure.peptides import nearest
+from rotamer_plugin.structure.selection import select_amino_acids, split_terms
 
 # All in angstroms.
 _OBSTACLE_REACH = 12.0
@@ -42,14 +42,16 @@ class Molecule:
     index : (n, 14) The particle in each slot of the scene, or -1.
     source : (p,) The model's atom, or -1 for a particle that the input lacks.
     dummy : (p,) Particles that only the force field's templates need.
-    fixed : (p,) Particles held in place by a bond to an obstacle.
+    fixed : (p,) Particles held in place: by request, or by a bond to an obstacle.
     bonds : (b, 2)
-    obstacles : (k,) The model's atoms that follow the particles in `xyz`.
+    scene : The model's, with the obstacles of a frame and of the crystal.
+    obstacles : (k,) The atomic numbers of those that follow the particles in `xyz`.
     xyz : (p + k, 3) Starting positions in angstroms.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, settings: RelaxSettings) -> None:
         self.model, scene = model, model.scene
+        self.scene = surrounded(model, settings)
         self.residues = np.flatnonzero(runnable(model))
         self._child, self._parent = find_parents(model)
         given = np.zeros((len(scene), 14), np.int64)
@@ -81,11 +83,14 @@ class Molecule:
         self.source[own] = model.atom_index[heavy]
         xyz = self.build(with_carbonyls(model))
         self._adopt_given_atoms(xyz)
-        self.obstacles = self._find_obstacles(xyz)
-        self.xyz = np.concatenate([xyz, model.xyz[self.obstacles]])
+        obstacle_xyz, self.obstacles = self._find_obstacles(xyz)
+        self.xyz = np.concatenate([xyz, obstacle_xyz])
         self.dummy, self.fixed = np.zeros((2, len(order)), bool)
         self.broken_starts, self.broken_ends = self._open_the_breaks(given)
         self._fix_bonded_residues()
+        if settings.fix is not None:
+            held = select_amino_acids(model, split_terms(settings.fix))[self.residue]
+            self.fixed |= held & ((self.source >= 0) | (self.element > 1))  # New hydrogens settle.
 
     def __len__(self) -> int:
         return len(self.residue)
@@ -156,18 +161,19 @@ class Molecule:
         taken[self._light] &= ~np.isin(self.index[self.residue, self.slot][self._light], partial)
         xyz[taken] = model.xyz[self.source[taken]]
 
-    def _find_obstacles(self, xyz: np.ndarray) -> NDArray[np.int64]:
-        model, protein = self.model, xyz[self.element > 1]
-
-        def within(atoms: np.ndarray, reach: float) -> NDArray[np.bool_]:
-            return np.diff(neighbours(model.xyz[atoms], protein, reach).offsets) > 0
-
+    def _find_obstacles(self, xyz: np.ndarray) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Return the positions and atomic numbers of those near the particles."""
+        model, scene, protein = self.model, self.scene, xyz[self.element > 1]
         lone = model.atom_index[~runnable(model)]
-        others = np.setdiff1d(np.append(model.obstacle_atoms, lone[lone >= 0]), self.source)
-        waters = model.water_atoms
+        own = np.setdiff1d(np.append(model.obstacle_atoms, lone[lone >= 0]), self.source)
+        outside = slice(len(model.obstacle_atoms), None)
+        others = np.concatenate([model.xyz[own], scene.obstacle_xyz[outside]])
+        elements = np.append(model.atoms.element[own], scene.obstacle_element[outside])
+        near, waters = is_near(others, protein, _OBSTACLE_REACH), scene.water_xyz
         # A water that a side chain was built over must not bend it.
-        waters = waters[within(waters, _WATER_REACH) & ~within(waters, _DISPLACED_WATER)]
-        return np.concatenate([others[within(others, _OBSTACLE_REACH)], waters])
+        displaced = is_near(waters, protein, _DISPLACED_WATER)
+        waters = waters[is_near(waters, protein, _WATER_REACH) & ~displaced]
+        return np.vstack([others[near], waters]), np.append(elements[near], np.full(len(waters), 8))
 
     def _open_the_breaks(self, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Make dummies of the termini that are none. Return those residues, N ends then C ends."""
@@ -214,7 +220,7 @@ class Molecule:
         light = np.flatnonzero(new & tied[self.residue])
         heavy = np.append(np.flatnonzero(self.element > 1), np.arange(len(self), len(self.xyz)))
         near = neighbours(self.xyz[light], self.xyz[heavy], _NO_ROOM_FOR_HYDROGEN)
-        self.dummy[light[np.diff(near.offsets) > 1]] = True
+        self.dummy[light[near.counts > 1]] = True
 
     def topology(self) -> app.Topology:
         """Return the particles under the wwPDB's names, without the obstacles."""
@@ -233,42 +239,3 @@ class Molecule:
         for one, other in self.bonds.tolist():
             topology.addBond(atoms[one], atoms[other])
         return topology
-
-    def to_atoms(self, xyz: np.ndarray, hydrogens: bool) -> Atoms:
-        """Return the model's atoms at the particles' `xyz`, with the heavy atoms that it lacked."""
-        model, xyz = self.model, xyz[: len(self)]
-        moved = (self.source >= 0) & ~self.fixed
-        step = np.zeros_like(model.xyz)
-        self._carry_other_conformers(xyz, step)
-        step[self.source[moved]] = xyz[moved] - model.xyz[self.source[moved]]
-        riders = ~np.isin(self._child, self.source)
-        step[self._child[riders]] = step[self._parent[riders]]
-        atoms = replace(model.atoms, xyz=model.atoms.xyz + step)
-
-        new = (self.source < 0) & ~self.dummy & ((self.element > 1) | hydrogens)
-        residue, slot = self.residue[new], self.slot[new]
-        like = model.atom_index[residue, np.where(slot == O, C, slot)]
-        last = np.zeros(len(model.residues), np.int64)
-        last[model.residues.of_atom] = np.arange(len(atoms))
-        after = np.where(slot == O, like, last[model.scene_residues[residue]])
-        shift = 0 if model.shift is None else model.shift[like]
-        return atoms.insert(after, like, self.name[new], self.element[new], xyz[new] - shift)
-
-    def _carry_other_conformers(self, xyz: np.ndarray, step: np.ndarray) -> None:
-        """Move each minor conformer as one body with its residue's N, CA, C and CB."""
-        model = self.model
-        minor = ~model.residues.major
-        for i in self.residues[model.residues.any(minor)[model.scene_residues[self.residues]]]:
-            core = self.index[i, [N, CA, C, CB]]
-            core = core[core >= 0]
-            atoms = model.atoms_of(model.scene_residues[i])
-            atoms = atoms[minor[atoms]]
-            step[atoms] = superposed(model.xyz[atoms], self.xyz[core], xyz[core]) - model.xyz[atoms]
-
-
-def superposed(points: np.ndarray, moving: np.ndarray, target: np.ndarray) -> NDArray[np.float64]:
-    """Return `points` under the rigid motion that best lays `moving` on `target`."""
-    origin, goal = moving.mean(axis=0), target.mean(axis=0)
-    left, _, right = np.linalg.svd((moving - origin).T @ (target - goal))
-    left[:, 2] *= np.linalg.det(left @ right)
-    return (points - origin) @ left @ right + goal

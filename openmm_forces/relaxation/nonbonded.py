@@ -51,7 +51,7 @@ def adapt_nonbonded(system: openmm.System, molecule: Molecule, settings: RelaxSe
     _silence_dummies(force, molecule, values)
 
     obstacles = np.tile([0, 0, _OBSTACLE_DEPTH], (len(molecule.obstacles), 1))
-    obstacles[:, 1] = _OBSTACLE_SIGMA[molecule.model.atoms.element[molecule.obstacles]]
+    obstacles[:, 1] = _OBSTACLE_SIGMA[molecule.obstacles]
     values = np.concatenate([values, obstacles])
     for name in ramp(1.0):
         force.addGlobalParameter(name, 1.0)

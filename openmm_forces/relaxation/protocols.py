@@ -43,7 +43,7 @@ def run_protocol(landscape: Landscape, decoy: int) -> NDArray[np.float64]:
 
 def _clashing(landscape: Landscape, xyz: np.ndarray, within: float = np.inf) -> NDArray[np.int64]:
     """Return the residues of the clashes that are closer than `within`, and can move."""
-    molecule, scene = landscape.molecule, landscape.molecule.model.scene
+    molecule, scene = landscape.molecule, landscape.molecule.scene
     heavy = molecule.heavy_atoms(xyz)
     found = find_clashes(scene.types, heavy, scene.obstacle_xyz, scene.obstacle_element)
     particles = molecule.index.ravel()

@@ -9,7 +9,6 @@ from openmm_forces.relaxation.settings import RelaxSettings
 from rotamer_plugin.chemistry import CA, CB, CHI_COUNT, GLY, TYPE_INDEX, C, N
 from rotamer_plugin.geometry import dihedrals, measure_chi, wrap
 from rotamer_plugin.library import Library
-from rotamer_plugin.library.kinds import turned
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.names import TYPE_NAMES
 
@@ -112,6 +111,6 @@ def held_wells(scene: Scene, library: Library) -> tuple[NDArray[np.float64], NDA
         maps, rows = library[TYPE_NAMES[kind]], np.flatnonzero(scene.types == kind)
         where = phi[rows], psi[rows], maps.kind.rotamer_of(np.nan_to_num(means[rows]))
         mean, sigma, k = maps.means(*where), maps.widths(*where), maps.kind.n_rotameric
-        offset = turned(means[rows, :k] - mean).clip(-_FARTHEST * sigma, _FARTHEST * sigma)
+        offset = wrap(means[rows, :k] - mean, 360).clip(-_FARTHEST * sigma, _FARTHEST * sigma)
         means[rows, :k], widths[rows, :k] = mean + offset, sigma
     return means, _NARROWING * widths

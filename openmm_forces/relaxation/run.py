@@ -1,19 +1,20 @@
 """`relax`: from a structure to the same structure relaxed, with its scores."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from openmm_forces.relaxation.landscape import Landscape
-from openmm_forces.relaxation.molecule import Molecule, runnable, superposed
+from openmm_forces.relaxation.molecule import Molecule, runnable
 from openmm_forces.relaxation.protocols import run_protocol
 from openmm_forces.relaxation.settings import RelaxSettings
+from openmm_forces.relaxation.write_back import to_atoms
 from rotamer_plugin.chemistry import CB
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.library.load import load_library
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.geometry import superposed
 from rotamer_plugin.packing.pack import pack
 from rotamer_plugin.structure import Model, Source, Structure, read_structure
 from rotamer_plugin.structure.atoms import Atoms, concatenate
@@ -35,7 +36,7 @@ class Relaxed:
     scores: list[Row]
     warnings: list[str]
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def write(self, path: PathLike, format: str | None = None) -> None:
         """See `Structure.write`."""
         self.structure.write(path, format)
 
@@ -51,8 +52,8 @@ def relax(source: Source, *, decoy: int = 1, **settings: Any) -> Relaxed:
     if decoy < 1:
         raise RotamerError(f"The decoy is {decoy}. Count them from 1.")
     structure = read_structure(source)
-    if chosen.library is not None and os.path.exists(str(chosen.library)):  # Read it only once.
-        chosen = replace(chosen, library=load_library(chosen.library, chosen.smoothing))
+    if chosen.frame is not None:  # Standard input can be read only once.
+        chosen = replace(chosen, frame=read_structure(chosen.frame))
     structure = _completed(structure, chosen)
     pieces, scores, warnings = [], [], []
     for number, model in enumerate(structure.models, 1):
@@ -79,7 +80,10 @@ def _completed(structure: Structure, settings: RelaxSettings) -> Structure:
             "Relax it in parts."
         )
     if not all(model.complete.all() for model in structure.models):
-        structure = pack(structure, only_missing=True, **vars(settings.packing())).structure
+        context = {"frame": settings.frame, "symmetry": settings.symmetry}
+        structure = pack(
+            structure, only_missing=True, **context, **vars(settings.packing())
+        ).structure
     for model in structure.models:
         for residue in np.flatnonzero(~model.complete)[:1]:
             raise RotamerError(
@@ -90,7 +94,7 @@ def _completed(structure: Structure, settings: RelaxSettings) -> Structure:
 
 
 def _relax_model(model: Model, settings: RelaxSettings, decoy: int) -> tuple[Atoms, Row, list[str]]:
-    molecule = Molecule(model)
+    molecule = Molecule(model, settings)
     landscape = Landscape(molecule, settings)
     xyz = run_protocol(landscape, decoy)
     scores = landscape.scores(xyz)
@@ -124,4 +128,4 @@ def _relax_model(model: Model, settings: RelaxSettings, decoy: int) -> tuple[Ato
     rmsd = np.sqrt(3 * np.mean((superposed(end, end, start) - start) ** 2))
     row = {name: round(energy, 1) + 0.0 for name, energy in scores.items()}
     row |= {"clashes": len(clashes.first), "backbone_rmsd": round(float(rmsd), 3)}
-    return molecule.to_atoms(xyz, settings.hydrogens), row, warnings
+    return to_atoms(molecule, xyz, settings.hydrogens), row, warnings

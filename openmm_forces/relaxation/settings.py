@@ -1,7 +1,7 @@
 """The choices of `relax`. The command line reads them before anything heavy is imported."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,8 @@ class RelaxSettings:
     threads : Of the CPU platform. With more than one, the last digits differ from run to run.
     seed : Of the decoys.
     potential : Called with the System and its Topology, to add forces of the caller's own.
+    fix : Residues that do not move, selected as in `pack`.
+    frame, symmetry : As in `pack`. The crystal's neighbours stay where the input has them.
     """
 
     protocol: str = "minimize"
@@ -55,6 +57,9 @@ class RelaxSettings:
     threads: int = 1
     seed: int = 0
     potential: Callable[[Any, Any], None] | None = None
+    fix: str | Sequence[str] | None = None
+    frame: Any = None
+    symmetry: bool = False
 
     def __post_init__(self) -> None:
         minimising = self.protocol == "minimize"

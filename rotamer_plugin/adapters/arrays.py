@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rotamer_plugin.adapters.columns import in_memory, make_atoms, refuse
+from rotamer_plugin.adapters.columns import in_memory, refuse
 from rotamer_plugin.chemistry import CB, O
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.geometry import wrap
 from rotamer_plugin.packing.mutation import TYPE_OF_LETTER
 from rotamer_plugin.packing.pack import pack
+from rotamer_plugin.structure.atoms import make_atoms
 from rotamer_plugin.structure.names import ATOM_NAMES, TYPE_NAMES
 from rotamer_plugin.structure.oxygens import add_oxygens
 

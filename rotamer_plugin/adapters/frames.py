@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.files import atomic_output
 from rotamer_plugin.structure.atoms import real_cell
 
@@ -20,7 +21,7 @@ except ImportError as error:
     raise RotamerError("Trajectories need MDTraj. Run: pip install mdtraj") from error
 
 Trajectory: TypeAlias = mdtraj.Trajectory
-TrajectorySource: TypeAlias = Trajectory | str | os.PathLike[str]
+TrajectorySource: TypeAlias = Trajectory | PathLike
 _ATOMS_AT_A_TIME = 2_000_000
 
 
@@ -91,7 +92,7 @@ def cells(frames: Trajectory) -> list[tuple[float, ...] | None]:
 
 
 @contextmanager
-def frame_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[Trajectory], None]]:
+def frame_writer(path: PathLike) -> Iterator[Callable[[Trajectory], None]]:
     """Yield what appends frames to a file, which appears only if the block ends well."""
     suffix = Path(path).suffix.lower()
     formats = mdtraj.formats

@@ -9,13 +9,13 @@ import numpy as np
 from openmm import Vec3, unit
 
 from rotamer_plugin.adapters.columns import in_memory, refuse
-from rotamer_plugin.adapters.topology import open_ends, read_topology, write_topology
+from rotamer_plugin.adapters.topology import open_ends, write_topology
 from rotamer_plugin.chemistry import CB
 from rotamer_plugin.packing.pack import pack
 from rotamer_plugin.packing.report import Report
 from rotamer_plugin.structure import Structure
 from rotamer_plugin.structure.atoms import Header, real_cell
-from rotamer_plugin.structure.openmm_units import openmm_coordinates
+from rotamer_plugin.structure.openmm_objects import openmm_coordinates, read_topology
 from rotamer_plugin.structure.oxygens import add_oxygens
 
 _PDBFIXER_MUTATION = re.compile(r"([A-Za-z]{3})-(-?\d+[A-Za-z]?)-([A-Za-z]{3})")

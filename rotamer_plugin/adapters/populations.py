@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.adapters.columns import in_memory
 from rotamer_plugin.adapters.frames import Frames, Trajectory, TrajectorySource, cells, mdtraj
-from rotamer_plugin.adapters.topology import read_topology
 from rotamer_plugin.chemistry import CA, CHI_COUNT, RESIDUE_TYPES, C, N
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.library.kinds import KINDS, in_subtype
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.library.kinds import KINDS, in_subtype, kinds_of
 from rotamer_plugin.library.load import LibrarySource, load_library
-from rotamer_plugin.packing.ranked_file import residue_labels
+from rotamer_plugin.neighbours import nearest
 from rotamer_plugin.progress import progress
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.atoms import Header
-from rotamer_plugin.structure.peptides import nearest
+from rotamer_plugin.structure.openmm_objects import read_topology
+from rotamer_plugin.structure.selection import residue_labels
 
 Row = dict[str, Any]
-_SUBTYPE = {"PRO": ("TPR", "CPR"), "CYS": ("CYH", "CYD")}
 _RESIDUES_AT_A_TIME = 20_000
 
 
@@ -69,7 +69,7 @@ class Populations:
             for row in _rows(name, self.simulated[name][k], self.library[name][k])
         ]
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
+    def plot(self, path: PathLike) -> None:
         """Draw each type's commonest rotamers. The extension chooses the format."""
         from rotamer_plugin.plots.populations import plot_populations
 
@@ -153,7 +153,7 @@ def populations(
         for name, rows in members.items():
             rotamer = KINDS[name].rotamer_of(angles[:, rows, 2:])
             np.add.at(seen[name], (np.arange(len(rows)), rotamer), 1)
-            for is_special, kind in enumerate(_SUBTYPE.get(name, (name,))):
+            for is_special, kind in enumerate(kinds_of(name)):
                 if (own := special[rows] == is_special).any():
                     phi, psi = (angles[:, rows[own], k] for k in (0, 1))
                     expected[name][own] += maps[kind].probabilities(phi, psi).sum(axis=0)

@@ -1,36 +1,12 @@
-"""From an OpenMM Topology to our atoms, and back with the bonds of the atoms that were added."""
+"""From our atoms back to an OpenMM Topology, with the bonds of those that were added."""
 
 import numpy as np
 from numpy.typing import NDArray
 from openmm import app
 
-from rotamer_plugin.adapters.columns import make_atoms
-from rotamer_plugin.chemistry import SG, C, O
+from rotamer_plugin.chemistry import SG, STRETCHED_DISULFIDE, C, O
 from rotamer_plugin.structure import Model
-from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.hydrogens import BONDED, find_parents
-
-_DISULFIDE = 2.5  # angstroms, at most
-
-
-def read_topology(topology: app.Topology, xyz: NDArray[np.float64]) -> Atoms:
-    """Return the atoms at (m, 3) angstroms. Each one's `row` is its index in the topology."""
-    residues, atoms = list(topology.residues()), list(topology.atoms())
-    of_atom = np.array([atom.residue.index for atom in atoms], np.int64)
-    ids = [str(residue.id).strip() for residue in residues]
-    by_residue = {
-        "chain": [str(residue.chain.id).strip() for residue in residues],
-        "number": [int(s) if s.removeprefix("-").isdecimal() else k + 1 for k, s in enumerate(ids)],
-        "icode": [(residue.insertionCode or "").strip() for residue in residues],
-        "residue_name": [residue.name for residue in residues],
-    }
-    return make_atoms(
-        xyz,
-        name=[atom.name for atom in atoms],
-        # A virtual site has no element and no size, so it counts as a hydrogen.
-        element=[getattr(atom.element, "atomic_number", 1) for atom in atoms],
-        **{name: np.array(values)[of_atom] for name, values in by_residue.items()},
-    )
 
 
 def open_ends(topology: app.Topology, model: Model) -> NDArray[np.bool_]:
@@ -90,7 +66,7 @@ def _bonds_of(model: Model) -> NDArray[np.int64]:
     ends = np.stack([oxygens, model.residues.atom_index[model.residues.of_atom[oxygens], C]], 1)
     one = np.flatnonzero(scene.disulfide >= 0)
     other = scene.disulfide[one]
-    closed = np.linalg.norm(scene.xyz[one, SG] - scene.xyz[other, SG], axis=1) < _DISULFIDE
+    closed = np.linalg.norm(scene.xyz[one, SG] - scene.xyz[other, SG], axis=1) < STRETCHED_DISULFIDE
     bridges = np.stack([index[one, SG], index[other, SG]], axis=1)[closed]
     pairs = np.concatenate(
         [heavy, index[:, [C, O]], light[atoms.added[light[:, 0]]], ends, bridges]

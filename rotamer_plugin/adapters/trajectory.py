@@ -1,6 +1,5 @@
 """Building side chains on every frame of a trajectory."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing
@@ -21,15 +20,17 @@ from rotamer_plugin.adapters.frames import (
     frame_writer,
     mdtraj,
 )
-from rotamer_plugin.adapters.topology import open_ends, read_topology, write_topology
+from rotamer_plugin.adapters.topology import open_ends, write_topology
 from rotamer_plugin.batches.workers import run_each
 from rotamer_plugin.chemistry import CYS
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import atomic_output
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import atomic_output, protect
 from rotamer_plugin.packing.pack import pack
 from rotamer_plugin.progress import progress
 from rotamer_plugin.structure import Structure
 from rotamer_plugin.structure.atoms import Atoms, Header, Link
+from rotamer_plugin.structure.openmm_objects import read_topology
 from rotamer_plugin.structure.oxygens import add_oxygens
 
 _FRAMES_A_TASK = 8
@@ -121,7 +122,7 @@ def _packed_chunks(
 def pack_trajectory(
     trajectory: TrajectorySource,
     topology: Any = None,
-    output: str | os.PathLike[str] | None = None,
+    output: PathLike | None = None,
     *,
     stride: int = 1,
     jobs: int = 1,
@@ -143,17 +144,11 @@ def pack_trajectory(
         parts = list(chunks)
         return parts[0].join(parts[1:], check_topology=False)
     beside = Path(output).with_suffix(".pdb")
-    for read in (trajectory, topology):
-        for path in (output, beside):
-            if isinstance(read, str | os.PathLike) and _is_same(read, path):
-                raise RotamerError(f"{path}: would overwrite an input. Choose another output name.")
+    for path in (output, beside):
+        protect([trajectory, topology, *options.values()], path)
     with frame_writer(output) as append, atomic_output(beside) as draft:
         for index, part in enumerate(chunks):
             if not index:
                 part[0].save_pdb(draft.name)
             append(part)
     return None
-
-
-def _is_same(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
-    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)

@@ -13,10 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rotamer_plugin.batches.inputs import PathLike
 from rotamer_plugin.batches.run import Outcome, Tally, run_batch, split_options
-from rotamer_plugin.batches.tasks import Task, Tasks, stem_of, structure_namer
+from rotamer_plugin.batches.tasks import Task, Tasks
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike, stem_of, structure_namer
+from rotamer_plugin.files import atomic_output
 from rotamer_plugin.packing.settings import PackSettings
 from rotamer_plugin.tables import format_rows, printable
 
@@ -153,7 +154,6 @@ def score_files(
 def _score(
     options: dict[str, Any], format: str | None, outliers: bool, is_batch: bool, task: Task
 ) -> Outcome:
-    from rotamer_plugin.files import atomic_output
     from rotamer_plugin.scoring import score
 
     rows = score(task.read(), **options)

@@ -5,22 +5,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 
-from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.errors import RotamerError, unreadable
+from rotamer_plugin.filenames import STRUCTURE_SUFFIXES, PathLike, is_structure_name
 
-PathLike = str | os.PathLike[str]
-STRUCTURE_SUFFIXES = (".pdb", ".ent", ".cif", ".mmcif", ".pdbx")
 _LONGEST_LINE = 5000
-
-
-def split_extension(path: str) -> tuple[str, str]:
-    """Split off the extension, together with a .gz behind it."""
-    plain = path[:-3] if path.lower().endswith(".gz") else path
-    stem = os.path.splitext(plain)[0]
-    return stem, path[len(stem) :]
-
-
-def is_structure_name(path: str) -> bool:
-    return path.lower().removesuffix(".gz").endswith(STRUCTURE_SUFFIXES)
 
 
 def read_list(path: PathLike) -> Iterator[str]:
@@ -37,7 +25,7 @@ def read_list(path: PathLike) -> Iterator[str]:
                 if (text := line.strip()) and not text.startswith("#"):
                     yield os.path.expanduser(text.strip('"'))
     except OSError as error:
-        raise RotamerError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+        raise unreadable(path, error) from error
 
 
 def find_files(inputs: Iterable[PathLike], output: str | None) -> Iterator[tuple[int, str, str]]:

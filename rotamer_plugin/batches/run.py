@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
 
-from rotamer_plugin.batches.inputs import PathLike
 from rotamer_plugin.batches.tasks import Task, Tasks
 from rotamer_plugin.batches.workers import run_each
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import atomic_output, remove_drafts
 from rotamer_plugin.progress import progress
 from rotamer_plugin.tables import format_rows
 
@@ -163,8 +164,6 @@ def _lost(task: Task, cause: str) -> Outcome:
 
 def _remove_drafts(tasks: Iterable[Task]) -> None:
     if targets := [task.target for task in tasks if task.target is not None]:
-        from rotamer_plugin.files import remove_drafts
-
         remove_drafts(targets)
 
 
@@ -176,7 +175,6 @@ def _summary(
     if path is None:
         yield lambda outcome: None
         return
-    from rotamer_plugin.files import atomic_output
 
     tasks.protect(path)
     own = os.path.abspath(path)

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from rotamer_plugin.batches.inputs import (
-    PathLike,
-    find_files,
-    is_structure_name,
-    read_list,
-    split_extension,
-)
+from rotamer_plugin.batches.inputs import find_files, read_list
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import (
+    PathLike,
+    is_structure_name,
+)
+from rotamer_plugin.files import identity_of, protect
 
 if TYPE_CHECKING:
     from rotamer_plugin.structure import Structure
@@ -53,23 +52,6 @@ class Task(NamedTuple):
         if self.in_folder:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         return path
-
-
-def structure_namer(format: str | None) -> Callable[[str], str]:
-    """Return what gives a structure file the extension of `format`, and keeps its .gz."""
-    if format not in (None, "pdb", "cif"):
-        raise RotamerError(f"{format}: is not a structure format. Choose pdb or cif.")
-
-    def rename(name: str) -> str:
-        zipped = name[-3:] if name.lower().endswith(".gz") else ""
-        return name if format is None else f"{stem_of(name)}.{format}{zipped}"
-
-    return rename
-
-
-def stem_of(name: str) -> str:
-    """Drop a structure's extension, but nothing that tells files apart, as in model.1."""
-    return split_extension(name)[0] if is_structure_name(name) else name.removesuffix(".gz")
 
 
 class Tasks:
@@ -128,13 +110,10 @@ class Tasks:
 
     def protect(self, path: PathLike) -> None:
         """Raise an error if writing to `path` would replace a file that is read."""
-        if (identity := _identity(path)) is None:
+        if (identity := identity_of(path)) is None:
             return
         found = self._sql("SELECT source FROM files WHERE identity = ?", [identity]).fetchone()
-        for read in found or [other for other in self._also_read if _identity(other) == identity]:
-            raise RotamerError(
-                f"{path}: would overwrite the input {os.fsdecode(read)}. Choose another output."
-            )
+        protect([*map(os.fsdecode, found or ()), *self._also_read], path)
 
     def _note(self, path: PathLike) -> PathLike:
         self.is_batch |= os.path.isdir(path)
@@ -188,13 +167,4 @@ def _row(position: int, source: str, name: str, rename: Callable[[str], str]) ->
     """Paths are stored as bytes, since a file's name need not be valid UTF-8."""
     path = os.path.abspath(source)
     texts = source, path, path.removesuffix(name), rename(name)
-    return position, *map(os.fsencode, texts), _identity(source)
-
-
-def _identity(path: PathLike) -> str | None:
-    """Tell one file from all others, whatever links lead to it. None if it does not exist."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return f"{status.st_dev}:{status.st_ino}"
+    return position, *map(os.fsencode, texts), identity_of(source)

@@ -1,12 +1,11 @@
-"""The options and the printing that `pack`, `rank`, `score` and `relax` share."""
+"""From the options that `pack`, `rank`, `score` and `relax` share to a batch."""
 
 import argparse
 import sys
 from collections.abc import Callable
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
-from rotamer_plugin.progress import write
-from rotamer_plugin.tables import printable
+from rotamer_plugin.cli.printing import warn
 
 if TYPE_CHECKING:
     from rotamer_plugin.batches.run import Outcome, Tally
@@ -63,32 +62,3 @@ def run_command(
     if (tally.done + len(set(tally.errors)) > 1 or tally.skipped) and not args.quiet:
         print(tally, file=sys.stderr)
     return 1 if tally.failed else 0
-
-
-def warn(*lines: str) -> None:
-    for line in lines:
-        write(f"rotamer: {printable(line)}\n", sys.stderr)
-
-
-class Joined:
-    """Print pieces of output as they come, so that they make one table or one JSON list."""
-
-    def __init__(self, style: str, stream: IO[str]) -> None:
-        self.style, self.stream, self.started = style, stream, False
-        self._header = ""
-
-    def add(self, text: str) -> None:
-        """`text` is by the style a JSON list, a table or CSV with its header, or any text."""
-        if self.style == "json":
-            if not (text := text.strip()[1:-1].rstrip()):
-                return
-            text = f"{',' if self.started else '['}{text}"
-        elif text and self.style != "text":
-            header, _, rows = text.partition("\n")
-            text, self._header = rows if header == self._header else text, header
-        self.started |= bool(text)
-        write(text, self.stream)
-
-    def close(self) -> None:
-        if self.style == "json":
-            write("\n]\n" if self.started else "[]\n", self.stream)

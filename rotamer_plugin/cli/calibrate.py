@@ -1,9 +1,11 @@
 """`rotamer calibrate`: make the correction of the rotamer forces for a force field."""
 
 import argparse
+from pathlib import Path
 
 from rotamer_plugin.cli.options import percent
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.files import check_writable, protect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,13 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pathlib import Path
-
     from openmm_forces import calibrate
 
     output = Path(args.output)
-    if output.is_dir() or not output.parent.is_dir():  # Better now than after minutes of sampling.
-        raise RotamerError(f"{output}: cannot be written. Name a file in a folder that exists.")
+    check_writable(output)
+    protect([args.library, *args.force_field], output)
     if output.suffix == ".xml":
         raise RotamerError(
             f"{output}: a correction is no XML file. Name a .npz file, then run "

@@ -26,5 +26,11 @@ def add_trajectory_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stride", type=int, default=1, metavar="N", help="take every Nth frame (default: 1)")
 
 
+def add_surroundings_arguments(parser: argparse._ActionsContainer) -> None:
+    add = parser.add_argument
+    add("-f", "--frame", metavar="FILE", help="more atoms to avoid, which are not written")
+    add("--symmetry", action="store_true", help="also avoid the neighbours in the crystal")
+
+
 def percent(text: str) -> float:
     return float(text.strip().removesuffix("%"))

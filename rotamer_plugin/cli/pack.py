@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from rotamer_plugin.batches.commands import pack_files
 from rotamer_plugin.batches.run import Outcome
-from rotamer_plugin.cli.batch_options import Joined, add_batch_arguments, run_command
+from rotamer_plugin.cli.batch_options import add_batch_arguments, run_command
+from rotamer_plugin.cli.options import add_surroundings_arguments
+from rotamer_plugin.cli.printing import Joined
 from rotamer_plugin.cli.solver_options import (
     add_energy_arguments,
     add_search_arguments,
@@ -33,7 +35,7 @@ _PASSED_ON = (
     "drop_clashing_waters",
     "samples",
 )
-_SHARED_WITH_RELAX = ("energy", "library", "smoothing", "threads")
+_SHARED_WITH_RELAX = ("energy", "library", "smoothing", "threads", "fix", "frame", "symmetry")
 
 
 class _HelpOrNoHydrogens(argparse.Action):
@@ -84,11 +86,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="thread it; lower case keeps a side chain",
     )
 
-    add = parser.add_argument_group("context").add_argument
+    add_surroundings_arguments(context := parser.add_argument_group("context"))
+    add = context.add_argument
     add("--template", metavar="FILE", help="residues that this homologue shares start from its chi")
     add("--keep-template", action="store_true", help="they take its chi unchanged")
-    add("-f", "--frame", metavar="FILE", help="more atoms to avoid, which are not written")
-    add("--symmetry", action="store_true", help="pack among the neighbours in the crystal")
     add("--drop-clashing-waters", action="store_true", help="remove waters that still overlap")
 
     parser.add_argument_group("as in SCWRL4", conflict_handler="resolve").add_argument(
@@ -107,8 +108,9 @@ def run(args: argparse.Namespace) -> int:
     args.inputs += args.i
     options = {name: getattr(args, name) for name in _PASSED_ON} | settings_given(args)
     shared = {name: options[name] for name in _SHARED_WITH_RELAX if name in options}
-    if args.scheduler and os.path.isfile(args.library or ""):
-        shared["library"] = os.path.abspath(args.library)
+    for name in ("library", "frame") if args.scheduler else ():  # Workers have their own folder.
+        if os.path.isfile(shared.get(name) or ""):
+            shared[name] = os.path.abspath(shared[name])
     finish = partial(_finish, shared if args.relax else None, args.no_hydrogens)
     report = "json" if args.json else None if args.quiet else "text"
     several = len(args.inputs) > 1 or args.list or any(map(os.path.isdir, args.inputs))

@@ -1,12 +1,12 @@
 """`rotamer rank`."""
 
 import argparse
-import os
 import sys
 
 from rotamer_plugin.cli.batch_options import add_batch_arguments, run_command
 from rotamer_plugin.cli.solver_options import add_energy_arguments, settings_given
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.files import protect
 from rotamer_plugin.tables import format_rows
 
 
@@ -45,8 +45,7 @@ def _write_states(args: argparse.Namespace) -> int:
 
     if len(args.inputs) != 1 or args.list or args.plot or args.ensemble or args.summary:
         raise RotamerError("--states takes one input, and no --plot, --ensemble or --summary.")
-    if args.output != "-" and os.path.realpath(args.output) == os.path.realpath(args.inputs[0]):
-        raise RotamerError(f"{args.output}: would overwrite the input. Choose another output.")
+    protect([*args.inputs, args.library, args.weights], args.output)
     states = rotamer_states(args.inputs[0], args.states, args.top, **settings_given(args))
     states.structure.write(args.output)
     table = format_rows(states.rows, args.format if args.format in ("csv", "json") else "table")

@@ -13,8 +13,9 @@ from openmm_forces.relaxation.settings import (
     RelaxSettings,
 )
 from rotamer_plugin.batches.run import Outcome
-from rotamer_plugin.cli.batch_options import Joined, add_batch_arguments, run_command
-from rotamer_plugin.cli.options import add_library_arguments
+from rotamer_plugin.cli.batch_options import add_batch_arguments, run_command
+from rotamer_plugin.cli.options import add_library_arguments, add_surroundings_arguments
+from rotamer_plugin.cli.printing import Joined
 from rotamer_plugin.packing.settings import ENERGIES
 from rotamer_plugin.tables import FORMATS, format_rows
 
@@ -39,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=int, metavar="S", help="of the decoys (default: 0)")
     add("--hydrogens", action="store_true", help="also write the hydrogens that the input lacks")
+    add("--fix", action="append", metavar="S", help="hold these residues, selected as in pack")
+    add_surroundings_arguments(parser)
     add("--format", choices=("pdb", "cif"), help="default: by OUT's extension, else the input's")
     add("--scores", choices=FORMATS, default="table", help="how to print them (default: table)")
     add("--json", action="store_const", const="json", dest="scores", help="short for --scores json")

@@ -4,8 +4,9 @@ import argparse
 import sys
 
 from rotamer_plugin.batches.commands import score_files
-from rotamer_plugin.cli.batch_options import Joined, add_batch_arguments, run_command
+from rotamer_plugin.cli.batch_options import add_batch_arguments, run_command
 from rotamer_plugin.cli.options import add_library_arguments
+from rotamer_plugin.cli.printing import Joined
 from rotamer_plugin.tables import FORMATS
 
 

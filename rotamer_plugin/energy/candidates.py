@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from rotamer_plugin.building import complete_rows
 from rotamer_plugin.chemistry import CB, CHI_COUNT, CHI_PERIOD
-from rotamer_plugin.geometry import complete_rows, measure_chi, wrap
+from rotamer_plugin.geometry import measure_chi, wrap
 from rotamer_plugin.jit import kernel
+from rotamer_plugin.library.grid import bilinear
 from rotamer_plugin.library.table import RotamerTable
-from rotamer_plugin.ragged import owners
+from rotamer_plugin.ragged import offsets_of, owners, ragged_range
 from rotamer_plugin.scene import Scene
 
 EVIDENCE_SIGMA = math.radians(20)
@@ -79,11 +81,7 @@ def _locate(scene: Scene, table: RotamerTable) -> tuple[np.ndarray, np.ndarray]:
         density = table.backbone_density[scene.types[i]][phi[:, None], psi]
         a, b = divmod(density.argmax(), len(psi))
         position[i] = np.where(np.isnan(position[i]), (phi[a], psi[b]), position[i])
-    corner = np.floor(position)
-    ends = (corner.astype(np.int64)[:, :, None] + (0, 1)) % 36
-    shares = np.abs((position - corner)[:, :, None] - (1, 0))
-    cells = ends[:, 0, :, None] * 36 + ends[:, 1, None, :]
-    return cells.reshape(-1, 4), (shares[:, 0, :, None] * shares[:, 1, None, :]).reshape(-1, 4)
+    return bilinear(position)
 
 
 @kernel
@@ -118,12 +116,9 @@ def read_prior(scene: Scene, table: RotamerTable) -> Prior:
     loose = np.isnan(known) & (np.arange(4) < CHI_COUNT[types, None])
     choice = scene.free & loose.any(1)
     sizes = np.where(choice, np.diff(table.offsets)[types], 1)
-    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    offsets = offsets_of(sizes)
     residue = owners(offsets)
-    row = (
-        np.arange(len(residue))
-        + (np.where(choice, table.offsets[types], -1) - offsets[:-1])[residue]
-    )
+    row = ragged_range(np.where(choice, table.offsets[types], -1), sizes)
     cells, weights = _locate(scene, table)
     p = _read(table.probability, cells, weights, residue, row)[:, 0] + (row < 0)
 

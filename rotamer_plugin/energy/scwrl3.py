@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CB, CYS, ELEMENT, PRO, C, N
-from rotamer_plugin.energy.candidates import Candidates, propose
+from rotamer_plugin.energy.candidates import Candidates
 from rotamer_plugin.energy.scwrl3_terms import (
     CUTOFF,
     DISULFIDE_DEPTH,
@@ -27,8 +27,8 @@ from rotamer_plugin.energy.scwrl3_terms import (
 )
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.jit import kernel
-from rotamer_plugin.library.table import RotamerTable
 from rotamer_plugin.neighbours import Grid
+from rotamer_plugin.ragged import offsets_of
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.vectors import along, dot, minus, point, row, unit
 
@@ -36,12 +36,6 @@ KT = 0.6  # kcal/mol
 LIBRARY_WEIGHT = 3.0  # kcal/mol
 _BATCH = 128  # Residues. Each has thousands of near pairs of atoms.
 Ints = NDArray[np.int64]
-
-
-def scwrl3_energy(scene: Scene, table: RotamerTable) -> tuple[Candidates, EnergyGraph]:
-    """Return the library's likelier rotamers for each residue, and their energies."""
-    candidates = propose(scene, table)
-    return candidates, scwrl3_graph(scene, candidates)
 
 
 def scwrl3_graph(scene: Scene, candidates: Candidates) -> EnergyGraph:
@@ -63,7 +57,7 @@ def scwrl3_graph(scene: Scene, candidates: Candidates) -> EnergyGraph:
         )
     del atoms, grid  # Joining the parts needs room for a second copy.
     edges, ends, blocks = zip(*parts, strict=True)
-    pair_offsets = np.cumsum(np.concatenate([[0], *map(np.diff, ends)]))
+    pair_offsets = offsets_of(np.concatenate([*map(np.diff, ends)]))
     return EnergyGraph(offsets, own, np.concatenate(edges), pair_offsets, np.concatenate(blocks))
 
 

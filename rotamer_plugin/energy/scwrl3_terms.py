@@ -6,7 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import CA, CB, DISULFIDE_BOND, SG, TYPE_INDEX, C, N, O
+from rotamer_plugin.chemistry import (
+    CA,
+    CB,
+    DISULFIDE_BOND,
+    LARGE_NONMETALS,
+    SG,
+    TYPE_INDEX,
+    C,
+    N,
+    O,
+)
 from rotamer_plugin.chemistry import RESIDUE_TYPES as TYPES
 from rotamer_plugin.jit import inline
 from rotamer_plugin.vectors import Vector, along, cross, dot, minus, point, row, unit
@@ -16,7 +26,7 @@ CUTOFF = 3.5  # Angstroms. Every term is 0 beyond it.
 # By atomic number. Metals are small, so that the atoms which bind them do not clash.
 RADIUS = np.full(119, 0.6)
 RADIUS[[5, 6, 7, 8, 9]] = 1.6, 1.6, 1.3, 1.3, 1.3
-RADIUS[[14, 15, 16, 17, 33, 34, 35, 53]] = 1.7
+RADIUS[LARGE_NONMETALS] = 1.7
 
 # The atom, its one or two bonded neighbours, an atom in the plane of its hydrogens if they cannot
 # turn, their angle from the axis of the bonds, and its strength as donor and as acceptor.

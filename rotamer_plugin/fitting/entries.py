@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.errors import RotamerError, unreadable
+from rotamer_plugin.filenames import STRUCTURE_SUFFIXES, PathLike
 from rotamer_plugin.fitting.electron_density import MAP_SUFFIXES
 
-_STRUCTURE_SUFFIXES = (".pdb", ".ent", ".cif", ".mmcif", ".pdbx")
 _CHAIN = re.compile(r"(\d[a-z\d]{3})[_:.]?([a-z\d]{0,4})", re.IGNORECASE)
 _ARCHIVE_NAME = re.compile(r"(?:pdb)?(\d[a-z\d]{3})(?:_final|_updated|_map|_phases)?")
 _MAX_LIST_BYTES = 50_000_000
@@ -16,13 +16,17 @@ _MAX_LIST_BYTES = 50_000_000
 
 @dataclass(frozen=True)
 class Entry:
-    """A file, its map if any, and what a list says of it. No chains means all of them."""
+    """A file, its map if any, and what a list says of it. No chains means all of them.
+
+    families : Each chain's cluster of sequences, or "".
+    """
 
     path: Path
     map_path: Path | None = None
     chains: tuple[str, ...] = ()
     resolution: float | None = None
     r_factor: float | None = None
+    families: tuple[str, ...] = ()
 
 
 def _files(folder: Path, suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
@@ -37,46 +41,61 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
     return dict(sorted(found.items()))
 
 
-def _number(words: list[str], header: list[str], *names: str) -> float | None:
-    for title, word in zip(header, words, strict=False):
+def _number(row: dict[str, str], *names: str) -> float | None:
+    for title, word in row.items():
         if title.startswith(names) and re.fullmatch(r"\d*\.?\d+", word):
             return float(word)
     return None
 
 
-def read_chain_list(path: str | os.PathLike[str]) -> dict[str, Entry]:
-    """Read rows that start `1ABCA`, `1abc_A`, `1abc A` or `1abc`, under an optional header."""
+def _words(line: str) -> list[str]:
+    """A spreadsheet's cell may be empty, or hold spaces."""
+    line = line.partition("#")[0]
+    words = re.findall(r'[^\s,;"]+', line)
+    cells = [cell.strip(' "') for cell in line.split("\t")]
+    return cells if cells[1:] and cells[:1] == words[:1] else words
+
+
+def read_chain_list(path: PathLike) -> dict[str, Entry]:
+    """Read rows that start `1ABCA`, `1abc_A`, `1abc A` or `1abc`, under an optional header.
+
+    Columns headed pdb and chain may stand anywhere, and may name any file.
+    """
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as stream:
             lines = stream.read(_MAX_LIST_BYTES + 1)
     except OSError as error:
-        raise RotamerError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+        raise unreadable(path, error) from error
     if len(lines) > _MAX_LIST_BYTES:
         raise RotamerError(f"{path}: is over 50 MB, too much for a list of chains.")
     listed: dict[str, Entry] = {}
     header: list[str] = []
     for number, line in enumerate(lines.splitlines(), 1):
-        words = re.findall(r'[^\s,;"]+', line.partition("#")[0])
-        if not words:
+        if not (words := _words(line)):
             continue
-        if not (match := _CHAIN.fullmatch(words[0])):
-            if listed:
-                raise RotamerError(
-                    f"{path}: line {number} starts with {words[0][:20]!r}. Start each row with a "
-                    "PDB code and chain, such as 1ABCA."
-                )
+        row = dict(zip(header, words, strict=False))
+        if row.get("pdb") and row.get("chain"):
+            code, chain = row["pdb"].lower(), row["chain"]
+        elif match := _CHAIN.fullmatch(words[0]):
+            code, chain = match[1].lower(), match[2]
+            if not chain and words[1:] and (words[1].isalpha() or "chain" in "".join(header[1:2])):
+                chain = words[1]
+        elif listed:
+            raise RotamerError(
+                f"{path}: line {number} starts with {words[0][:20]!r}. Start each row with a "
+                "PDB code and chain, such as 1ABCA."
+            )
+        else:
             header = [word.lower() for word in words]
             continue
-        code, chain = match[1].lower(), match[2]
-        if not chain and words[1:] and (words[1].isalpha() or "chain" in "".join(header[1:2])):
-            chain = words[1]
-        earlier = listed.get(code)
-        whole = not chain or (earlier is not None and not earlier.chains)
+        earlier = listed.get(code, Entry(Path(code)))
+        whole = not chain or (code in listed and not earlier.chains)
         listed[code] = Entry(
-            Path(code),
-            chains=() if whole else (*(earlier.chains if earlier else ()), chain),
-            resolution=_number(words, header, "resol"),
-            r_factor=_number(words, header, "rfac", "r-fac"),
+            earlier.path,
+            chains=() if whole else (*earlier.chains, chain),
+            families=() if whole else (*earlier.families, row.get("cluster30", "")),
+            resolution=_number(row, "resol"),
+            r_factor=_number(row, "rfac", "r-fac"),
         )
     if not listed:
         raise RotamerError(f"{path}: lists no chains. Give a PISCES list, with rows such as 1ABCA.")
@@ -84,15 +103,15 @@ def read_chain_list(path: str | os.PathLike[str]) -> dict[str, Entry]:
 
 
 def find_entries(
-    folder: str | os.PathLike[str],
-    chains: str | os.PathLike[str] | None = None,
-    maps: str | os.PathLike[str] | None = None,
+    folder: PathLike,
+    chains: PathLike | None = None,
+    maps: PathLike | None = None,
 ) -> tuple[list[Entry], dict[str, int], list[str]]:
     """Return the entries, the numbers of files passed over by cause, and lines on missing ones."""
     for given in (folder, maps or folder):
         if not os.path.isdir(given):
             raise RotamerError(f"{given}: is not a folder. Give a folder of structures or maps.")
-    files = _files(Path(folder), _STRUCTURE_SUFFIXES)
+    files = _files(Path(folder), STRUCTURE_SUFFIXES)
     if not files:
         raise RotamerError(f"{folder}: holds no .pdb, .ent or .cif files, plain or gzipped.")
     listed = read_chain_list(chains) if chains else dict.fromkeys(files, Entry(Path()))

@@ -1,16 +1,16 @@
 """The public `fit`: a folder of structures in, a library file out."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rotamer_plugin.batches.workers import map_jobs
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import check_writable, protect
 from rotamer_plugin.fitting import paper, shrunk
 from rotamer_plugin.fitting.bandwidth import KAPPAS
 from rotamer_plugin.fitting.entries import find_entries
@@ -23,7 +23,6 @@ from rotamer_plugin.library.model import Library
 from rotamer_plugin.progress import progress
 
 FEWEST = 10  # Residues of a kind, which must also come from two folds.
-PathLike = str | os.PathLike[str]
 
 
 def _fit_kind(settings: FitSettings, sample: Sample) -> tuple[list[np.ndarray], list[dict]]:
@@ -87,17 +86,10 @@ def fit(
     The library's `record` counts what each filter dropped, and names the files skipped.
     """
     settings = FitSettings(smoothing=tuple(dict.fromkeys(np.ravel(smoothing).tolist())), **choices)
-    if jobs < 1:
-        raise RotamerError(f"The number of jobs is 1 or more, not {jobs}.")
-    parent = Path(os.path.abspath(output)).parent
-    if os.path.isdir(output) or not os.access(parent, os.W_OK):  # Before minutes of work.
-        raise RotamerError(f"{output}: cannot be written. Name a file in an existing folder.")
+    check_writable(output)
     entries, passed, problems = find_entries(folder, chains, maps)
     inputs = [chains, *(path for entry in entries for path in (entry.path, entry.map_path))]
-    if os.path.exists(output) and any(
-        path and os.path.exists(path) and os.path.samefile(path, output) for path in inputs
-    ):
-        raise RotamerError(f"{output}: is one of the inputs. Choose another output path.")
+    protect(inputs, output)
     files = {"found": len(entries) + sum(passed.values()), **passed}
     files |= dict.fromkeys(("unusable", "resolution", "R-factor", "used"), 0)
     observed = []

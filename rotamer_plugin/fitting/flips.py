@@ -11,10 +11,10 @@ from rotamer_plugin.chemistry import ANCESTORS, CA, ELEMENT, PRO, RESIDUE_TYPES,
 from rotamer_plugin.geometry import unit_vectors
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.scene import Scene
+from rotamer_plugin.structure.names import IS_METAL
 
 _MARGIN = 1.0  # In hydrogen bonds. The depositor's choice stands unless it is this much worse.
 _REACH = 3.4  # angstroms
-_NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 53, 54)
 
 # 1 for an atom that only gives hydrogen bonds, -1 for one that only takes them, 0 if it does both.
 _POLARITY = np.where(ELEMENT == 7, 1.0, np.where(ELEMENT == 8, -1.0, np.nan))
@@ -50,7 +50,7 @@ def find_flips(scene: Scene) -> NDArray[np.bool_]:
     types, xyz, present = scene.types, scene.xyz, ~np.isnan(scene.xyz[:, :, 0])
     site_residue, site_atom = np.nonzero((_SIDE[types] != 0) & present)
     residue, atom = np.nonzero(~np.isnan(_POLARITY[types]) & present)
-    metal = ~np.isin(scene.obstacle_element, _NONMETALS)
+    metal = IS_METAL[scene.obstacle_element]
     polar = metal | np.isin(scene.obstacle_element, (7, 8))
     others = np.concatenate([scene.obstacle_xyz[polar], scene.water_xyz])
     partners = np.concatenate([xyz[residue, atom], others])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rotamer_plugin.chemistry import CB, CHI_COUNT, RESIDUE_TYPES, TYPE_INDEX
+from rotamer_plugin.chemistry import CHI_COUNT, RESIDUE_TYPES, TYPE_INDEX
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.fitting.coil import find_coil
 from rotamer_plugin.fitting.electron_density import residue_density
@@ -12,8 +12,8 @@ from rotamer_plugin.fitting.entries import Entry
 from rotamer_plugin.fitting.flips import find_flips
 from rotamer_plugin.fitting.sample import Sample
 from rotamer_plugin.fitting.settings import FitSettings
-from rotamer_plugin.geometry import measure_chi
-from rotamer_plugin.library.kinds import KINDS, in_subtype, turned
+from rotamer_plugin.geometry import measure_chi, wrap
+from rotamer_plugin.library.kinds import KINDS, in_subtype, kinds_of
 from rotamer_plugin.structure import Model, read_structure
 
 FOLDS = 10
@@ -34,9 +34,7 @@ RESIDUE = np.dtype(
 
 
 def _relative_b(model: Model) -> np.ndarray:
-    side = model.b_factor[:, CB + 1 :]
-    with np.errstate(invalid="ignore"):
-        mean = np.nansum(side, 1) / np.isfinite(side).sum(1)
+    mean = model.side_chain_b
     known = mean[np.isfinite(mean)]
     return mean / max(np.median(known), 1) if len(known) else mean
 
@@ -85,7 +83,7 @@ def misfit_leucines(chi: np.ndarray) -> np.ndarray:
     At about (-100, 25) and (-150, -150), CD1 and CD2 lie nearly on CD2 and CD1 of mt and of tp.
     Both clusters vanish at high resolution.
     """
-    chi1, chi2 = chi[:, 0] % 360, turned(chi[:, 1])
+    chi1, chi2 = chi[:, 0] % 360, wrap(chi[:, 1], 360)
     as_mt = (chi1 >= 240) & (chi1 < 295) & (chi2 > -25) & (chi2 < np.where(chi1 < 262, 60, 42))
     as_tp = (chi1 > 195) & (chi1 < 240) & (chi2 > -172) & (chi2 < -115)
     return as_mt | as_tp
@@ -126,7 +124,7 @@ def select(
     for name, kind in KINDS.items():
         own = kept & (types == RESIDUE_TYPES.index(kind.residue))
         if name != kind.residue.name:
-            own &= rows["special"] == (name in ("CPR", "CYD"))
-        chi = turned(rows["chi"][own, : kind.residue.n_chi].astype(np.float64))
+            own &= rows["special"] == kinds_of(kind.residue.name).index(name)
+        chi = wrap(rows["chi"][own, : kind.residue.n_chi].astype(np.float64), 360)
         samples[name] = Sample(kind, rows["backbone"][own].astype(np.float64), chi, fold[own])
     return samples, counts

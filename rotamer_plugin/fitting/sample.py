@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.grid import SIDE
-from rotamer_plugin.library.kinds import CHI_NODES, Kind, turned
+from rotamer_plugin.library.kinds import CHI_NODES, Kind
 
 
 def sparse_rows(columns: np.ndarray, weights: np.ndarray, width: int) -> csr_array:
@@ -46,7 +47,7 @@ class Sample:
     @cached_property
     def offset(self) -> NDArray[np.float64]:
         """(n, k) The rotameric chi, measured on the circle from their wells' centres."""
-        return turned(self.chi[:, : self.kind.n_rotameric] - self.kind.centres[self.rotamer])
+        return wrap(self.chi[:, : self.kind.n_rotameric] - self.kind.centres[self.rotamer], 360)
 
     @cached_property
     def read_chi(self) -> csr_array:

@@ -18,7 +18,16 @@ from scipy.sparse import csr_array
 
 from rotamer_plugin.fitting.bandwidth import KAPPAS, Curve, cross_validate
 from rotamer_plugin.fitting.sample import Sample, sparse_rows
-from rotamer_plugin.library.grid import CELLS, NEIGHBOURS, SIDE, STEP, normalised, smooth, smoother
+from rotamer_plugin.library.grid import (
+    CELLS,
+    NEIGHBOURS,
+    SIDE,
+    STEP,
+    bilinear,
+    normalised,
+    smooth,
+    smoother,
+)
 from rotamer_plugin.library.kinds import CHI_NODES, Kind
 from rotamer_plugin.library.maps import RotamerMaps
 
@@ -68,12 +77,7 @@ class Design:
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.kind, self.size = sample, sample.kind, len(sample.kind.wells)
-        position = (sample.backbone + 180) / STEP
-        corner = np.floor(position)
-        nodes = (corner.astype(np.int64)[:, :, None] + (0, 1)) % SIDE
-        shares = np.abs((position - corner)[:, :, None] - (1, 0))
-        self._cells = (nodes[:, 0, :, None] * SIDE + nodes[:, 1, None, :]).reshape(-1, 4)
-        self._weights = (shares[:, 0, :, None] * shares[:, 1, None, :]).reshape(-1, 4)
+        self._cells, self._weights = bilinear((sample.backbone + 180) / STEP)
         own = self._cells * self.size + sample.rotamer[:, None]
         self.read = sparse_rows(own, self._weights, CELLS * self.size)
 

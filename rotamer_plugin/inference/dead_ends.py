@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.inference.graph import EnergyGraph
-from rotamer_plugin.inference.messages import Floats, Ints, block_strides, links_of
+from rotamer_plugin.inference.messages import Floats, Ints, Links, block_strides, links_of
 from rotamer_plugin.inference.reduce import restrict
 from rotamer_plugin.jit import kernel
 from rotamer_plugin.ragged import owners
@@ -18,9 +18,7 @@ def goldstein(graph: EnergyGraph) -> NDArray[np.bool_]:
     A state goes if another of its node is at least as good whatever the neighbours do.
     """
     graph, keep = restrict(graph), np.ones(len(graph.self_energy), np.bool_)
-    first_end, ends, _ = links_of(graph)
-    pairs = (graph.edges, graph.pair_offsets, graph.pair_energy)
-    _eliminate(graph.offsets, graph.self_energy, *pairs, first_end, ends, keep)
+    _eliminate(graph, links_of(graph), keep)
     return keep
 
 
@@ -38,16 +36,9 @@ def tighten(graph: EnergyGraph) -> tuple[EnergyGraph, Floats]:
 
 
 @kernel
-def _eliminate(
-    offsets: Ints,
-    self_energy: Floats,
-    edges: Ints,
-    pair_offsets: Ints,
-    pair_energy: Floats,
-    first_end: Ints,
-    ends: Ints,
-    keep: NDArray[np.bool_],
-) -> None:
+def _eliminate(graph: EnergyGraph, links: Links, keep: NDArray[np.bool_]) -> None:
+    offsets, self_energy, edges, pair_offsets, pair_energy = graph
+    first_end, ends, _ = links
     stale, again = np.ones(len(offsets) - 1, np.bool_), True
     while again:
         again = False

@@ -18,9 +18,10 @@ from rotamer_plugin.inference.messages import (
     log_partition,
     propagate,
 )
-from rotamer_plugin.inference.reduce import offsets_of, restrict
+from rotamer_plugin.inference.reduce import restrict
 from rotamer_plugin.inference.regions import RegionGraph, build_regions
 from rotamer_plugin.jit import inline, kernel
+from rotamer_plugin.ragged import offsets_of
 
 MAX_REGION_SWEEPS = 200
 _FLOOR = 1e-90  # Of messages, so that three can be multiplied or divided by.

@@ -1,13 +1,12 @@
 """A pairwise Markov random field with ragged states."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-@dataclass(frozen=True, eq=False)
-class EnergyGraph:
+class EnergyGraph(NamedTuple):
     """n nodes with m states in all, joined by e edges. Energies are finite and in units of kT.
 
     offsets : (n + 1,) Node i owns states offsets[i]:offsets[i + 1], at least one.

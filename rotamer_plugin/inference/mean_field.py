@@ -4,7 +4,7 @@ import numpy as np
 
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.inference.marginals import Marginals, entropy
-from rotamer_plugin.inference.messages import Floats, Ints, block_strides, links_of
+from rotamer_plugin.inference.messages import Floats, Links, block_strides, links_of
 from rotamer_plugin.inference.reduce import restrict
 from rotamer_plugin.jit import kernel
 from rotamer_plugin.ragged import owners
@@ -19,33 +19,29 @@ def mean_field(graph: EnergyGraph, tolerance: float) -> Marginals:
     offsets, own = graph.offsets, graph.self_energy
     belief = np.exp(np.minimum.reduceat(own, offsets[:-1])[owners(offsets)] - own)
     belief /= np.add.reduceat(belief, offsets[:-1])[owners(offsets)]
-    arrays = (offsets, own, graph.edges, graph.pair_offsets, graph.pair_energy)
-    first_end, ends, _ = links_of(graph)
+    links = links_of(graph)
     field, converged = np.empty_like(own), False
     for temperature in _TEMPERATURES:
-        change = _update(*arrays, first_end, ends, temperature, belief, field, True)
+        change = _update(graph, links, temperature, belief, field, True)
         if converged := temperature == 1 and change <= tolerance:
             break
-    _update(*arrays, first_end, ends, 1.0, belief, field, False)
+    _update(graph, links, 1.0, belief, field, False)
     mean_energy = belief @ (own + field) / 2  # The field holds each pair at both of its ends.
     return Marginals(belief, converged, float(mean_energy - entropy(offsets, belief).sum()))
 
 
 @kernel
 def _update(
-    offsets: Ints,
-    self_energy: Floats,
-    edges: Ints,
-    pair_offsets: Ints,
-    pair_energy: Floats,
-    first_end: Ints,
-    ends: Ints,
+    graph: EnergyGraph,
+    links: Links,
     temperature: float,
     belief: Floats,
     field: Floats,
     move: bool,
 ) -> float:
     """Set each node's mean field, and its belief if `move`. Return the largest change."""
+    offsets, self_energy, edges, pair_offsets, pair_energy = graph
+    first_end, ends, _ = links
     change = 0.0
     for i in range(len(offsets) - 1):
         first, last = offsets[i], offsets[i + 1]

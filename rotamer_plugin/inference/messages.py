@@ -20,6 +20,7 @@ _MEMORY = 10
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Links = tuple[Ints, Ints, Ints]  # A Network's `first_end`, `ends` and `slots`.
 
 
 class Network(NamedTuple):
@@ -47,8 +48,7 @@ class Network(NamedTuple):
     powered: Floats
 
 
-def links_of(graph: EnergyGraph) -> tuple[Ints, Ints, Ints]:
-    """Return a Network's `first_end`, `ends` and `slots`."""
+def links_of(graph: EnergyGraph) -> Links:
     first_end = np.zeros(len(graph.offsets) + 1, np.int64)
     ends = np.empty(2 * len(graph.edges), np.int64)
     slots = np.zeros(len(ends) + 1, np.int64)

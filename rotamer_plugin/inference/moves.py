@@ -6,7 +6,7 @@ An assignment is (n,) the state of each node, as an index into all states.
 import numpy as np
 
 from rotamer_plugin.inference.graph import EnergyGraph
-from rotamer_plugin.inference.messages import Floats, Ints, block_strides, links_of
+from rotamer_plugin.inference.messages import Floats, Ints, Links, block_strides, links_of
 from rotamer_plugin.inference.reduce import restrict
 from rotamer_plugin.jit import inline, kernel
 
@@ -26,8 +26,8 @@ def node_energies(graph: EnergyGraph, assignment: Ints) -> Floats:
 def descend(graph: EnergyGraph, assignment: Ints) -> Ints:
     """Return an assignment that no change of one node, or of two joined nodes, improves."""
     graph, assignment = restrict(graph), assignment.copy()
-    first_end, ends, _ = links_of(graph)
-    while _move_all(*_arrays(graph), first_end, ends, np.empty(0), assignment):
+    links = links_of(graph)
+    while _move_all(graph, links, np.empty(0), assignment):
         pass
     return assignment
 
@@ -39,7 +39,7 @@ def draw(graph: EnergyGraph, belief: Floats, count: int, seed: int) -> Ints:
     same whatever `count` is. Joined nodes move together: two that block each other can swap.
     """
     graph, random = restrict(graph), np.random.default_rng(seed)
-    first_end, ends, _ = links_of(graph)
+    links = links_of(graph)
     starts, nodes = graph.offsets[:-1], len(graph.offsets) - 1
     cumulative = np.cumsum(belief)
     samples = np.empty((count, nodes), np.int64)
@@ -48,12 +48,8 @@ def draw(graph: EnergyGraph, belief: Floats, count: int, seed: int) -> Ints:
         assignment[:] = drawn.clip(starts, graph.offsets[1:] - 1)
         for _ in range(GIBBS_SWEEPS):
             uniform = random.random(nodes + len(graph.edges))
-            _move_all(*_arrays(graph), first_end, ends, uniform, assignment)
+            _move_all(graph, links, uniform, assignment)
     return samples
-
-
-def _arrays(graph: EnergyGraph) -> tuple[Ints, Floats, Ints, Ints, Floats]:
-    return graph.offsets, graph.self_energy, graph.edges, graph.pair_offsets, graph.pair_energy
 
 
 @inline
@@ -77,18 +73,10 @@ def _choose(energy: Floats, size: int, current: int, uniform: Floats, move: int)
 
 
 @kernel
-def _move_all(
-    offsets: Ints,
-    self_energy: Floats,
-    edges: Ints,
-    pair_offsets: Ints,
-    pair_energy: Floats,
-    first_end: Ints,
-    ends: Ints,
-    uniform: Floats,
-    assignment: Ints,
-) -> bool:
+def _move_all(graph: EnergyGraph, links: Links, uniform: Floats, assignment: Ints) -> bool:
     """Move each node, then each joined pair. Return whether anything changed."""
+    offsets, self_energy, edges, pair_offsets, pair_energy = graph
+    first_end, ends, _ = links
     nodes, changed = len(assignment), False
     field, options = np.empty(len(self_energy)), np.empty(len(self_energy) + len(pair_energy))
     stale = np.ones(nodes, np.bool_)

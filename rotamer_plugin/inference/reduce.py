@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from rotamer_plugin.inference.graph import EnergyGraph
 from rotamer_plugin.inference.messages import Floats, Ints
 from rotamer_plugin.jit import kernel
+from rotamer_plugin.ragged import offsets_of, ragged_range
 
 # A block this close to a sum of a row term and a column term couples nothing.
 _ADDITIVE = 1e-9
@@ -18,16 +19,18 @@ def restrict(graph: EnergyGraph, keep: NDArray[np.bool_] | None = None) -> Energ
     """
     states = np.arange(len(graph.self_energy)) if keep is None else np.flatnonzero(keep)
     offsets = np.searchsorted(states, graph.offsets)
-    self_energy, pair_energy = graph.self_energy[states], np.empty(len(graph.pair_energy))
-    edges, pair_offsets = np.empty_like(graph.edges), np.zeros_like(graph.pair_offsets)
-    old = (graph.offsets, graph.edges, graph.pair_offsets, graph.pair_energy)
-    count = _cut_blocks(*old, states, offsets, self_energy, edges, pair_offsets, pair_energy)
-    return EnergyGraph(
+    new = EnergyGraph(
         offsets,
-        self_energy,
-        edges[:count],
-        pair_offsets[: count + 1],
-        pair_energy[: pair_offsets[count]],
+        graph.self_energy[states],
+        np.empty_like(graph.edges),
+        np.zeros_like(graph.pair_offsets),
+        np.empty(len(graph.pair_energy)),
+    )
+    count = _cut_blocks(graph, states, new)
+    return new._replace(
+        edges=new.edges[:count],
+        pair_offsets=new.pair_offsets[: count + 1],
+        pair_energy=new.pair_energy[: new.pair_offsets[count]],
     )
 
 
@@ -46,15 +49,6 @@ def subgraph(graph: EnergyGraph, nodes: Ints, edges: Ints) -> tuple[EnergyGraph,
     return part, states
 
 
-def ragged_range(starts: Ints, sizes: Ints) -> Ints:
-    """Return the ranges of these starts and sizes, end to end."""
-    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-
-
-def offsets_of(sizes: Ints) -> Ints:
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
-
-
 def pair_block(graph: EnergyGraph, edge: int) -> Floats:
     """Return a view of one edge's energies, of shape (states of i, states of j)."""
     i = graph.edges[edge, 0]
@@ -63,18 +57,10 @@ def pair_block(graph: EnergyGraph, edge: int) -> Floats:
 
 
 @kernel
-def _cut_blocks(
-    old_offsets: Ints,
-    old_edges: Ints,
-    old_pair_offsets: Ints,
-    old_energy: Floats,
-    states: Ints,
-    offsets: Ints,
-    self_energy: Floats,
-    edges: Ints,
-    pair_offsets: Ints,
-    energy: Floats,
-) -> int:
+def _cut_blocks(old: EnergyGraph, states: Ints, new: EnergyGraph) -> int:
+    """Fill the edges of `new`, and return how many they are."""
+    old_offsets, _, old_edges, old_pair_offsets, old_energy = old
+    offsets, self_energy, edges, pair_offsets, energy = new
     count = 0
     for k in range(len(old_edges)):
         i, j = old_edges[k, 0], old_edges[k, 1]

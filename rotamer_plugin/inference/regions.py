@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.inference.messages import Floats, Ints
-from rotamer_plugin.inference.reduce import offsets_of
+from rotamer_plugin.ragged import offsets_of
 
 
 class RegionGraph(NamedTuple):

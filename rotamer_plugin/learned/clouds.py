@@ -98,7 +98,7 @@ def _obstacle_cloud(scene: Scene) -> Cloud:
     np.add.at(away, atom, step / np.linalg.norm(step, axis=1, keepdims=True).clip(1e-6))
     away /= np.linalg.norm(away, axis=1, keepdims=True).clip(1)
     labels = np.tile(np.array([0, -2, STATIC, len(scene)], np.int32), (len(xyz), 1))
-    labels[:, KIND_OF] = OBSTACLE_KIND[element, (np.diff(bonds.offsets) > 2).astype(int)]
+    labels[:, KIND_OF] = OBSTACLE_KIND[element, (bonds.counts > 2).astype(int)]
     return Cloud(np.hstack([xyz, away], dtype=np.float32), labels)
 
 

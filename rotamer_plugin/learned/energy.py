@@ -15,7 +15,8 @@ from rotamer_plugin.learned.backend import Backend
 from rotamer_plugin.learned.network import MAX_BEND, Network
 from rotamer_plugin.learned.sweeps import PAIR_RANGE
 from rotamer_plugin.learned.weights import Weights
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.neighbours import is_near
+from rotamer_plugin.ragged import offsets_of, ragged_range
 from rotamer_plugin.scene import Scene
 
 REACH = 16.0  # angstroms between CA atoms, past which a fixed residue is not looked at
@@ -40,8 +41,7 @@ def learned_energy(
     n = len(scene)
     kept, part = np.arange(n), scene
     if not scene.free.all():
-        near = neighbours(scene.xyz[:, CA], scene.xyz[scene.free, CA], REACH)
-        kept = np.flatnonzero(np.diff(near.offsets))
+        kept = np.flatnonzero(is_near(scene.xyz[:, CA], scene.xyz[scene.free, CA], REACH))
         part = scene.crop(kept)
     prior = read_prior(part, weights.table)
     if not (prior.row >= 0).any():
@@ -56,8 +56,8 @@ def learned_energy(
     residues, sizes = kept[network.residues], np.diff(last.offsets)
     counts = np.ones(n, np.int64)
     counts[residues] = sizes
-    offsets = np.append(0, np.cumsum(counts))
-    rows = np.arange(len(last.entry)) + np.repeat(offsets[residues] - last.offsets[:-1], sizes)
+    offsets = offsets_of(counts)
+    rows = ragged_range(offsets[residues], sizes)
 
     def spread(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         out: np.ndarray = np.zeros((offsets[-1], *values.shape[1:]), dtype)
@@ -78,7 +78,7 @@ def learned_energy(
         bend=spread(last.bend.clip(-MAX_BEND, MAX_BEND)),
         xyz=xyz,
     )
-    blocks = np.append(0, np.cumsum(sizes[last.edges[:, 0]] * sizes[last.edges[:, 1]]))
+    blocks = offsets_of(sizes[last.edges[:, 0]] * sizes[last.edges[:, 1]])
     pairs = last.pair_energy.clip(*PAIR_RANGE).astype(np.float64)
     # Only differences within a residue were fitted, so its lowest energy is set to zero.
     own = last.self_energy - np.repeat(

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from rotamer_plugin.chemistry import CB, GLY, TYPE_INDEX
+from rotamer_plugin.building import build_side_chains
+from rotamer_plugin.chemistry import CB, GLY, TYPE_INDEX, C
 from rotamer_plugin.energy.candidates import Prior, place, read_angles, select_best
-from rotamer_plugin.geometry import build_side_chains
 from rotamer_plugin.learned import clouds
 from rotamer_plugin.learned.backend import Backend, Tensor
 from rotamer_plugin.learned.clouds import KIND_OF, NODE_OF, SOURCE_OF, Cloud
@@ -33,7 +33,7 @@ from rotamer_plugin.learned.layers import (
 from rotamer_plugin.learned.sweeps import sweep, sweep_adjoint
 from rotamer_plugin.library.table import RotamerTable
 from rotamer_plugin.neighbours import Grid
-from rotamer_plugin.ragged import owners
+from rotamer_plugin.ragged import offsets_of, owners
 from rotamer_plugin.scene import Scene
 
 BIN_DEGREES = 60  # Candidates turn to their best chi, so wide bins lose nothing.
@@ -82,13 +82,8 @@ class Network:
         scene: Scene,
         prior: Prior,
     ) -> None:
-        self.ops, self.weights, self.table, self.scene, self.prior = (
-            ops,
-            weights,
-            table,
-            scene,
-            prior,
-        )
+        self.ops, self.weights, self.table = ops, weights, table
+        self.scene, self.prior = scene, prior
         packed = prior.row[prior.offsets[:-1]] >= 0
         self.residues = np.flatnonzero(packed)  # (nodes,)
         self.entry_residue = owners(prior.offsets)
@@ -104,7 +99,7 @@ class Network:
         self.static = clouds.static_cloud(scene, self.fixed_xyz)
         # The directions of N and O tell probes all that H and C would.
         kind = self.static.labels[:, KIND_OF]
-        self.visible = self.static.take(np.flatnonzero((kind != AMIDE_H) & (kind != 2)))
+        self.visible = self.static.take(np.flatnonzero((kind != AMIDE_H) & (kind != C)))
         self.state = self._read_backbone(packed, frames)
 
         scores = (self.state @ weights["rotamer scores"]).reshape(-1)
@@ -116,7 +111,7 @@ class Network:
         ops, weights = self.ops, self.weights
         offsets, entry = select_best(self.prior.offsets, ops.array(self.score), *KEEP[0])
         entry = entry[self.prior.row[entry] >= 0]
-        offsets = np.append(0, np.cumsum(np.diff(offsets)[self.residues]))
+        offsets = offsets_of(np.diff(offsets)[self.residues])
         residue, row = self.entry_residue[entry], self.prior.row[entry]
         heads = (self.state @ weights["0 head"]).reshape(-1, HEAD)  # One for each well of chi1.
         head = ops.take(heads, 3 * residue + self.table.wells[row, 0] - 1)

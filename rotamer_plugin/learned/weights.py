@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rotamer_plugin.archives import DATA, read_archive, write_archive
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import DATA, read_archive, write_archive
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import stamp_of
 from rotamer_plugin.learned.network import BIN_DEGREES
 from rotamer_plugin.library import load_library
 from rotamer_plugin.library.table import RotamerTable
@@ -42,9 +44,7 @@ class Weights:
         return 1 / (1 + np.exp(-slope * log_odds(mass) - intercept))
 
 
-def save_weights(
-    path: str | os.PathLike[str], weights: Weights, settings: Mapping[str, Any]
-) -> None:
+def save_weights(path: PathLike, weights: Weights, settings: Mapping[str, Any]) -> None:
     """`settings` is a record of the training, kept in the header."""
     header = {
         "library": load_library().fingerprint,
@@ -55,14 +55,14 @@ def save_weights(
     write_archive(path, KIND, VERSION, header, arrays, compress=False)
 
 
-def load_weights(path: str | os.PathLike[str] | None = None) -> Weights:
+def load_weights(path: PathLike | None = None) -> Weights:
     """Return the shipped weights, or those of a file made by `rotamer train`."""
     path = os.path.abspath(path or SHIPPED)
-    return _read(path, os.stat(path).st_mtime_ns if os.path.exists(path) else 0)
+    return _read(path, stamp_of(path))
 
 
 @lru_cache(maxsize=2)
-def _read(path: str, _changed: int) -> Weights:
+def _read(path: str, _stamp: object) -> Weights:
     header, stored = read_archive(path, KIND, VERSION)
     library = load_library()
     if header.get("library") != library.fingerprint:

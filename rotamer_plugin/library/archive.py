@@ -2,14 +2,14 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from rotamer_plugin.archives import read_archive, write_archive
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import read_archive, write_archive
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.library.grid import SIDE, normalised
 from rotamer_plugin.library.kinds import CHI_NODES, KINDS, TYPES, Kind
 from rotamer_plugin.library.maps import RotamerMaps
@@ -54,7 +54,7 @@ def _decode(kind: Kind, count: np.ndarray, codes: np.ndarray) -> tuple[RotamerMa
 
 
 def write_library(
-    path: str | os.PathLike[str],
+    path: PathLike,
     counts: Mapping[str, np.ndarray],
     levels: Mapping[float, Mapping[str, np.ndarray]],
     record: Mapping[str, Any],
@@ -80,7 +80,7 @@ def write_library(
     write_archive(path, _KIND, _VERSION, header, arrays)
 
 
-def read_library(path: str | os.PathLike[str], smoothing: float | None) -> Library:
+def read_library(path: PathLike, smoothing: float | None) -> Library:
     header, _ = read_archive(path, _KIND, _VERSION, prefix="/")
     try:
         levels = list(header["fingerprints"])

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.grid import normalised, upsampler, von_mises
-from rotamer_plugin.library.kinds import CHI_NODES, Kind, turned
+from rotamer_plugin.library.kinds import CHI_NODES, Kind
 from rotamer_plugin.library.maps import Bins, RotamerMaps
 
 BIN_DEGREES = 30  # Of the published library.
@@ -17,7 +18,7 @@ def _integrate(density: np.ndarray, first: float, period: float, width: float) -
     """
     m, count = density.shape[-1], round(period / width)
     fine = np.arange(0.25, period, 0.5) - width / 2
-    distance = turned(fine - first - np.arange(m)[:, None] * period / m, period)
+    distance = wrap(fine - first - np.arange(m)[:, None] * period / m, period)
     hats = normalised(np.maximum(1 - np.abs(distance) * m / period, 0)).reshape(m, count, -1)
     offset = fine[: hats.shape[2]]
     flat = density.reshape(-1, m)

@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.bins import BIN_DEGREES, density_of_bins
 from rotamer_plugin.library.grid import AXIS, CELLS, SIDE, STEP, normalised
-from rotamer_plugin.library.kinds import KINDS, TYPES, Kind, turned
+from rotamer_plugin.library.kinds import KINDS, TYPES, Kind
 from rotamer_plugin.library.maps import Bins, RotamerMaps
 from rotamer_plugin.library.model import Library
 
@@ -113,7 +115,7 @@ def _arrange(kind: Kind, rows: np.ndarray) -> RotamerMaps:
     joint = spread(rows["probability"], 0)
     share = normalised(joint + _PRINTS_AS_ZERO / shape[2])
     # The 2002 library has other rotameric means in each bin of the last chi, so they are pooled.
-    offset = spread(turned(rows["mean"][:, :k] - kind.centres[rotamer]), 0)
+    offset = spread(wrap(rows["mean"][:, :k] - kind.centres[rotamer], 360), 0)
     mean = (share[..., None] * offset).sum(3)
     variance = spread(rows["sigma"][:, :k], 15) ** 2 + (offset - mean[:, :, :, None]) ** 2
     density = listed = None
@@ -134,7 +136,7 @@ def _arrange(kind: Kind, rows: np.ndarray) -> RotamerMaps:
     )
 
 
-def read_dunbrack(path: str | os.PathLike[str]) -> Library:
+def read_dunbrack(path: PathLike) -> Library:
     """Read one file, or a folder's `*.rotamers.lib` files."""
     files = sorted(Path(path).glob("*.rotamers.lib*")) if os.path.isdir(path) else [Path(path)]
     whole = [file for file in files if file.name.startswith("ALL.")]  # Repeats the others.

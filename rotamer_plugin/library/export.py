@@ -10,10 +10,12 @@ import numpy as np
 
 from rotamer_plugin import __version__
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import atomic_output
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import atomic_output, protect
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.bins import BIN_DEGREES, dunbrack_bins, modal_bins
 from rotamer_plugin.library.grid import CELLS, SIDE, normalised
-from rotamer_plugin.library.kinds import TYPES, Kind, turned
+from rotamer_plugin.library.kinds import TYPES, Kind
 from rotamer_plugin.library.load import LibrarySource, load_library
 from rotamer_plugin.library.maps import Bins, RotamerMaps
 from rotamer_plugin.library.model import Library
@@ -91,7 +93,7 @@ def _rows(kind: Kind, shape: _Shape) -> np.ndarray:
     rows = rows.reshape(len(rows), -1, 13)
     rows = rows[:, ~np.isin(rows[0, :, :4] @ (1000, 100, 10, 1), _OMITTED.get(kind.name, ()))]
     rows[..., 4] = _six_places(rows[..., 4])
-    rows[..., 5:9] = turned(rows[..., 5:9].round(1)).round(1) + 0.0  # Never -0.0.
+    rows[..., 5:9] = wrap(rows[..., 5:9].round(1), 360).round(1) + 0.0  # Never -0.0.
     return _by_falling(rows, 4)
 
 
@@ -132,7 +134,7 @@ def _densities(library: Library, maps: RotamerMaps) -> Iterator[str]:
     columns = (
         np.broadcast_to(kind.wells, maps.mean.shape),
         _six_places(maps.probability)[..., None],
-        turned(maps.mean),
+        wrap(maps.mean, 360),
         maps.sigma,
         _six_places(maps.chi_density),
     )
@@ -167,7 +169,7 @@ def _faspr(maps: RotamerMaps) -> bytes:
 
 
 def export(
-    output: str | os.PathLike[str],
+    output: PathLike,
     format: str = "dunbrack",
     library: LibrarySource = None,
     smoothing: float | None = None,
@@ -208,10 +210,9 @@ def export(
 
 
 def _write(files: dict[Path, bytes], in_folder: bool, source: LibrarySource) -> None:
-    read = Path(source).resolve() if isinstance(source, str | os.PathLike) else None
+    is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(source)
     for path in files:
-        if path.exists() and read in (path.resolve(), path.resolve().parent):
-            raise RotamerError(f"{path}: is the library being read. Choose another output path.")
+        protect(Path(str(source)).iterdir() if is_folder else [source], path)
     for path, data in files.items():
         if in_folder:
             try:

@@ -58,3 +58,12 @@ def upsampler(factor: int) -> np.ndarray:
     matrix = np.zeros((SIDE * factor, SIDE))
     np.put_along_axis(matrix, nodes, weights, 1)
     return TO_SPLINE @ matrix.T
+
+
+def bilinear(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (n, 4) flat cells about (n, 2) positions, in nodes, and the share of each."""
+    corner = np.floor(position)
+    nodes = (corner.astype(np.int64)[:, :, None] + (0, 1)) % SIDE
+    shares = np.abs((position - corner)[:, :, None] - (1, 0))
+    cells = nodes[:, 0, :, None] * SIDE + nodes[:, 1, None, :]
+    return cells.reshape(-1, 4), (shares[:, 0, :, None] * shares[:, 1, None, :]).reshape(-1, 4)

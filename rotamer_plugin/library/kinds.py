@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rotamer_plugin.chemistry import PRO, RESIDUE_TYPES, TYPE_INDEX, ResidueType
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.scene import Scene
 
 CHI_NODES = 36  # A density of the non-rotameric chi is kept at this many angles.
 # Cis and trans Pro, disulfide and free Cys, and the types that pool them.
-SUBTYPES = {"CPR": "PRO", "TPR": "PRO", "CYD": "CYS", "CYH": "CYS"}
+_USUAL_AND_SPECIAL = {"PRO": ("TPR", "CPR"), "CYS": ("CYH", "CYD")}
+SUBTYPES = {kind: name for name, kinds in _USUAL_AND_SPECIAL.items() for kind in kinds}
 
 
-def turned(degrees: ArrayLike, period: float = 360.0) -> np.ndarray:
-    """Bring degrees into [-period / 2, period / 2). Unlike `geometry.wrap`, it needs no numba."""
-    return np.add(degrees, period / 2) % period - period / 2
+def kinds_of(name: str) -> tuple[str, ...]:
+    """Return a residue type's kinds. The second, if any, is the one that `in_subtype` marks."""
+    return _USUAL_AND_SPECIAL.get(name, (name,))
 
 
 def in_subtype(scene: Scene) -> NDArray[np.bool_]:
@@ -79,7 +81,7 @@ class Kind:
         known = np.isfinite(angles).all(-1)
         angles = np.nan_to_num(angles, posinf=0, neginf=0)
         if self.residue.name == "PRO":
-            rotamer = turned(angles[..., 0]) < 0
+            rotamer = wrap(angles[..., 0], 360) < 0
         else:
             rotamer = (angles // 120 % 3) @ 3.0 ** np.arange(self.n_rotameric)[::-1]
         return np.where(known, rotamer, -1).astype(np.int64)

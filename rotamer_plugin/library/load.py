@@ -4,12 +4,14 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+from rotamer_plugin.archives import DATA
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import DATA
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import stamp_of
 from rotamer_plugin.library.archive import read_library
 from rotamer_plugin.library.model import Library
 
-LibrarySource = Library | str | os.PathLike[str] | None
+LibrarySource = Library | PathLike | None
 SHIPPED = {"default": DATA / "library.npz", "paper": DATA / "library-paper.npz"}
 
 
@@ -33,19 +35,16 @@ def load_library(path: LibrarySource = None, smoothing: float | None = None) -> 
         return _shipped(str(path or "default"), smoothing)
     if not os.path.isfile(path):
         return _read(path, smoothing)
-    status = os.stat(path)
-    return _read_once(
-        os.fspath(path), smoothing, (status.st_ino, status.st_size, status.st_mtime_ns)
-    )
+    return _read_once(os.fspath(path), smoothing, stamp_of(path))
 
 
 @lru_cache(maxsize=2)
-def _read_once(path: str, smoothing: float | None, _stamp: tuple) -> Library:
+def _read_once(path: str, smoothing: float | None, _stamp: object) -> Library:
     """A batch asks for its library with every file."""
     return _read(path, smoothing)
 
 
-def _read(path: str | os.PathLike[str], smoothing: float | None) -> Library:
+def _read(path: PathLike, smoothing: float | None) -> Library:
     if os.path.isfile(path):
         with Path(path).open("rb") as stream:
             if stream.read(2) == b"PK":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.geometry import wrap
 from rotamer_plugin.library.grid import (
     SIDE,
     TO_SPLINE,
@@ -17,7 +18,7 @@ from rotamer_plugin.library.grid import (
     smooth,
     upsampler,
 )
-from rotamer_plugin.library.kinds import CHI_NODES, Kind, turned
+from rotamer_plugin.library.kinds import CHI_NODES, Kind
 
 _CHUNK = 1024  # Queries at a time, so that temporaries stay in the cache.
 _FINE = 10  # Points per node, in a sampled density.
@@ -244,7 +245,7 @@ class RotamerMaps:
                 point = choose(np.exp(logs @ upsampler(_FINE))) + random.random(len(row)) - 0.5
                 last = self.kind.chi_nodes[0] + point * self.kind.period / (CHI_NODES * _FINE)
                 chi = np.column_stack([chi, last])
-            return turned(chi)
+            return wrap(chi, 360)
 
         return _in_chunks(evaluate, phi, psi)
 

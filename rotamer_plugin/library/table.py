@@ -11,6 +11,7 @@ from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.library.bins import fixed_bins
 from rotamer_plugin.library.grid import CELLS, SIDE
 from rotamer_plugin.library.maps import RotamerMaps
+from rotamer_plugin.ragged import offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def build_table(library: Mapping[str, RotamerMaps], bin_degrees: int) -> Rotamer
         if maps.chi_density is not None:
             bins[t] = maps.kind.period // bin_degrees
         sizes[t] = len(maps.kind.wells) * bins[t]
-    offsets = np.concatenate([[0], sizes.cumsum()])
+    offsets = offsets_of(sizes)
     table = RotamerTable(
         offsets,
         np.zeros((offsets[-1], 4), np.int64),

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from rotamer_plugin.building import complete_rows
 from rotamer_plugin.chemistry import ATOM_COUNT, CB, DISULFIDE_BOND, PRO
-from rotamer_plugin.geometry import complete_rows
 from rotamer_plugin.jit import inline, kernel
 from rotamer_plugin.packing.mixture import mass_near
 from rotamer_plugin.packing.overlap import (

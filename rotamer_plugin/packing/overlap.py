@@ -4,7 +4,17 @@ import math
 
 import numpy as np
 
-from rotamer_plugin.chemistry import ATOM_COUNT, CB, ELEMENT, PRO, RESIDUE_TYPES, N, O
+from rotamer_plugin.chemistry import (
+    ATOM_COUNT,
+    CB,
+    ELEMENT,
+    IS_FLAT,
+    LARGE_NONMETALS,
+    PRO,
+    RESIDUE_TYPES,
+    N,
+    O,
+)
 from rotamer_plugin.jit import inline, kernel
 from rotamer_plugin.vectors import along, dot, minus, point, row
 
@@ -28,16 +38,11 @@ _SLACK = 0.9  # angstroms that a side chain may move after its surroundings are 
 
 OBSTACLE_CLASS = np.full(128, _METAL)
 OBSTACLE_CLASS[[0, 5, 6]], OBSTACLE_CLASS[7], OBSTACLE_CLASS[[8, 9]] = _FLAT, _NITROGEN, _OXYGEN
-OBSTACLE_CLASS[[14, 15, 16, 17, 33, 34, 35, 53]] = _SULFUR
+OBSTACLE_CLASS[LARGE_NONMETALS] = _SULFUR
 CLASS = OBSTACLE_CLASS[ELEMENT]  # (20, 14)
-for _t, _kind in enumerate(RESIDUE_TYPES):
-    for _a, _name in enumerate(_kind.atoms):
-        _ring = _kind.name in ("HIS", "PHE", "TRP", "TYR") and _a > CB
-        _end = _kind.non_rotameric and _name == _kind.chi_atoms[-1][2]
-        if ELEMENT[_t, _a] == 6 and not (_ring or _end or _name in ("C", "CZ")):
-            CLASS[_t, _a] = _TETRAHEDRAL
-        elif _name == "O" or (_name[0] == "O" and _kind.name in ("ASN", "GLN")):
-            CLASS[_t, _a] = _CARBONYL
+CLASS[(ELEMENT == 6) & ~IS_FLAT] = _TETRAHEDRAL
+_amides = np.array([[kind.name in ("ASN", "GLN")] for kind in RESIDUE_TYPES])
+CLASS[(ELEMENT == 8) & (_amides | (np.arange(14) == O))] = _CARBONYL
 # The first atom that is over four bonds from its own N and O. Gamma atoms come before it.
 _DELTA = np.array([CB + 1 + sum(a.parent == "CB" for a in k.side_chain) for k in RESIDUE_TYPES])
 _DELTA[PRO] = 14

@@ -1,6 +1,5 @@
 """`pack`: from a structure to the same structure with new side chains, and a report."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.packing.model_report import ModelReport
 from rotamer_plugin.packing.plan import Plan, make_plans
-from rotamer_plugin.packing.report import ModelReport, Report
+from rotamer_plugin.packing.report import Report
 from rotamer_plugin.packing.request import Request
 from rotamer_plugin.packing.sequence import read_sequence
-from rotamer_plugin.packing.solve import PackSettings, Solution, sample, solve
+from rotamer_plugin.packing.settings import PackSettings
+from rotamer_plugin.packing.solve import Solution, sample, solve
 from rotamer_plugin.structure import Source, Structure, read_structure
 from rotamer_plugin.structure.atoms import concatenate
 from rotamer_plugin.structure.crystal import with_crystal_neighbours
@@ -27,7 +29,7 @@ class Packed:
     structure: Structure
     report: Report
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def write(self, path: PathLike, format: str | None = None) -> None:
         """See `Structure.write`."""
         self.structure.write(path, format)
 
@@ -39,7 +41,7 @@ def pack(
     select: Terms | None = None,
     fix: Terms | None = None,
     mutate: Terms = (),
-    sequence: str | os.PathLike[str] | None = None,
+    sequence: PathLike | None = None,
     template: Source = None,
     keep_template: bool = False,
     frame: Source = None,

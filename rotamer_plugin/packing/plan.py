@@ -6,19 +6,20 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from rotamer_plugin.building import build_side_chains
 from rotamer_plugin.chemistry import ANCESTORS, CA, CB, CYS, GLY, SG
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.geometry import build_side_chains, measure_chi
+from rotamer_plugin.geometry import measure_chi
 from rotamer_plugin.neighbours import neighbours
 from rotamer_plugin.packing.request import Edited, Request, edit_sequence
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure import Model, Structure
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.bonds import FREE
+from rotamer_plugin.structure.frame import frame_atoms, with_frame
 from rotamer_plugin.structure.hydrogens import find_parents
-from rotamer_plugin.structure.names import WATER, residue_kinds
 from rotamer_plugin.structure.pairing import pair_by_sequence
-from rotamer_plugin.structure.selection import select_residues
+from rotamer_plugin.structure.selection import select_amino_acids
 
 _SOUND_DISULFIDE = (1.85, 2.25)  # angstroms
 _DEPTH = np.zeros((20, 14))  # Bonds from CB.
@@ -88,26 +89,18 @@ def _make_plan(edited: Edited, request: Request) -> Plan:
     water = scene.water_xyz
     if mutated.any() and len(water):  # Waters never block a mutation.
         water = np.delete(water, _within_reach(scene, mutated, reach, water), axis=0)
-    obstacles, elements, frame = scene.obstacle_xyz, scene.obstacle_element, None
-    if request.frame is not None:
-        frame = request.frame.models[0].atoms
-        frame = frame[frame.element != 1]
-        is_water = residue_kinds(frame.residue_name) == WATER
-        water = np.concatenate([water, frame.xyz[is_water & (frame.element == 8)]])
-        obstacles = np.concatenate([obstacles, frame.xyz[~is_water]])
-        elements = np.concatenate([elements, np.where(frame.element, frame.element, 6)[~is_water]])
-        frame = frame[~is_water | (frame.element == 8)]
     planned = replace(
         scene,
         xyz=xyz,
         free=action <= Action.COMPLETED,
         disulfide=np.where(freed, FREE, scene.disulfide),
         start_chi=start_chi,
-        obstacle_xyz=obstacles,
-        obstacle_element=elements,
         water_xyz=water,
     )
-    return Plan(edited, planned, action, frame)
+    if request.frame is None:
+        return Plan(edited, planned, action, None)
+    frame = frame_atoms(request.frame)
+    return Plan(edited, with_frame(planned, frame), action, frame)
 
 
 def _choose_actions(edited: Edited, request: Request, reach: np.ndarray) -> NDArray[np.int64]:
@@ -131,14 +124,14 @@ def _choose_actions(edited: Edited, request: Request, reach: np.ndarray) -> NDAr
     action[unfinished] = np.where(bare[unfinished], Action.PACKED, Action.COMPLETED)
 
     if request.select is not None:
-        action[~_select(model, request.select)] = Action.NOT_SELECTED
+        action[~select_amino_acids(model, request.select)] = Action.NOT_SELECTED
     elif request.is_local:
         side_chains = scene.xyz[:, CB:].reshape(-1, 3)
         shell = bare | edited.sites[rows] | edited.freed[rows]
         shell[_within_reach(scene, edited.sites[rows], reach, side_chains) // (14 - CB)] = True
         action[~shell] = Action.OUTSIDE_SHELL
     if request.fix is not None:
-        fixed = _select(model, request.fix)
+        fixed = select_amino_acids(model, request.fix)
         for residue in np.flatnonzero(fixed & mutated)[:1]:
             raise RotamerError(
                 f"{model.name}: {model.labels.residue_label(residue)} is both mutated and fixed. "
@@ -147,16 +140,6 @@ def _choose_actions(edited: Edited, request: Request, reach: np.ndarray) -> NDAr
         action[fixed] = Action.FIXED
     action[mutated] = Action.MUTATED
     return action
-
-
-def _select(model: Model, texts: list[str]) -> NDArray[np.bool_]:
-    selected = select_residues(model, texts)
-    if not (selected & model.is_amino_acid).any():
-        raise RotamerError(
-            f"{model.name}: the selection '{','.join(texts)}' matches no amino acid. "
-            f"For its surroundings write 'within 6 of {texts[0]}'."
-        )
-    return selected[model.scene_residues]
 
 
 def _within_reach(

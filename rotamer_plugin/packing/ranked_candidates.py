@@ -8,24 +8,26 @@ import numpy as np
 from rotamer_plugin.chemistry import CHI_COUNT, RESIDUE_TYPES
 from rotamer_plugin.energy.candidates import Candidates, place
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.packing.ranked_file import Listed, read_ranked, residue_labels
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.files import stamp_of
+from rotamer_plugin.packing.ranked_file import Listed, read_ranked
 from rotamer_plugin.ragged import owners
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms
+from rotamer_plugin.structure.selection import residue_labels
 
 _LEAST_PROBABILITY = 1e-7  # For those that the file rounds to 0.
 _LEAST_SIGMA = 1.0  # Degrees
 
 
 @lru_cache(maxsize=1)
-def _read(path: str, stamp: tuple[int, ...] | None) -> dict[int, dict[str, Listed]]:
+def _read(path: str, _stamp: object) -> dict[int, dict[str, Listed]]:
     """Read the file once for all the models of a structure, and again if it changes."""
     return read_ranked(path)
 
 
 def _listed_for(path: str, labels: Atoms) -> dict[str, Listed]:
-    status = os.stat(path) if os.path.exists(path) else None
-    models = _read(path, status and (status.st_ino, status.st_mtime_ns, status.st_size))
+    models = _read(path, stamp_of(path))
     number = next(iter(models)) if len(models) == 1 else int(labels.model[0]) + 1
     if number not in models:
         raise RotamerError(f"{path}: has no model {number}. Rank the file that is being packed.")
@@ -33,7 +35,7 @@ def _listed_for(path: str, labels: Atoms) -> dict[str, Listed]:
 
 
 def ranked_candidates(
-    path: str | os.PathLike[str], scene: Scene, labels: Atoms, library: Candidates
+    path: PathLike, scene: Scene, labels: Atoms, library: Candidates
 ) -> Candidates:
     """Give each residue that has a choice, and that the file lists, the file's rotamers."""
     index = {label: i for i, label in enumerate(residue_labels(labels))}

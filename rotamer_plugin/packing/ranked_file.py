@@ -7,7 +7,6 @@ import math
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CHI_COUNT, TYPE_INDEX
-from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.errors import RotamerError, unreadable
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.files import atomic_output
-from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.tables import format_rows, printable
 
 VERSION = 1
@@ -64,17 +63,6 @@ class Listed(NamedTuple):
     rows: list[list[float]]
 
 
-def residue_labels(labels: Atoms) -> list[str]:
-    """Name each residue `A:82B`. Where numbers repeat, the second of a name is `A:82B/2`."""
-    seen, names = Counter[str](), []
-    columns = labels.chain_or_segment.tolist(), labels.number.tolist(), labels.icode.tolist()
-    for chain, number, icode in zip(*columns, strict=True):
-        name = printable(f"{chain}:{number}{icode}").strip()
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name}/{seen[name]}")
-    return names
-
-
 def _rows(residues: Iterable[RankedResidue]) -> Iterator[tuple[Any, ...]]:
     for residue in residues:
         unused = [0] * (4 - residue.chi.shape[1])
@@ -91,7 +79,7 @@ def _rows(residues: Iterable[RankedResidue]) -> Iterator[tuple[Any, ...]]:
 
 
 def write_ranked(
-    path: str | os.PathLike[str],
+    path: PathLike,
     format: str | None,
     header: Mapping[str, Any],
     residues: Iterable[RankedResidue],
@@ -123,7 +111,7 @@ def _without_nan(row: dict[str, Any]) -> dict[str, Any]:
     return row | {key: None for key in ("phi", "psi") if math.isnan(row[key])}
 
 
-def read_ranked(path: str | os.PathLike[str]) -> dict[int, dict[str, Listed]]:
+def read_ranked(path: PathLike) -> dict[int, dict[str, Listed]]:
     """Return the residues by model and label. The content tells the format."""
     try:
         with open(path, "rb") as stream:
@@ -140,7 +128,7 @@ def read_ranked(path: str | os.PathLike[str]) -> dict[int, dict[str, Listed]]:
             raise ValueError("lists no rotamers")
         return models
     except OSError as error:
-        raise RotamerError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+        raise unreadable(path, error) from error
     except UnicodeDecodeError as error:
         raise RotamerError(f"{path}: is not UTF-8 text. {_REMEDY}") from error
     except (json.JSONDecodeError, RecursionError, csv.Error) as error:

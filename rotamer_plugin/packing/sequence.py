@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.packing.mutation import TYPE_OF_LETTER, UNCHANGED
 from rotamer_plugin.structure.model import Model
 from rotamer_plugin.structure.names import one_letter
@@ -15,7 +16,7 @@ from rotamer_plugin.structure.pairing import split_chains
 from rotamer_plugin.structure.read import read_text
 
 
-def read_sequence(source: str | os.PathLike[str]) -> str:
+def read_sequence(source: PathLike) -> str:
     """Return the letters of a FASTA or plain file. Text that names no file is the sequence."""
     if isinstance(source, str) and not os.path.isfile(source):
         letters = "".join(source.split())

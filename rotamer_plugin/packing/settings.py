@@ -1,10 +1,10 @@
 """The choices of energy, inference and search that `pack` and `rank` share."""
 
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.inference import METHODS
 
 if TYPE_CHECKING:
@@ -35,8 +35,8 @@ class PackSettings:
     time_limit: float = 10.0
     seed: int = 0
     threads: int = 1
-    ranked: str | os.PathLike[str] | None = None
-    weights: str | os.PathLike[str] | None = None
+    ranked: PathLike | None = None
+    weights: PathLike | None = None
 
     def __post_init__(self) -> None:
         if self.energy is None:

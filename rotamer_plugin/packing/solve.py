@@ -19,8 +19,6 @@ from rotamer_plugin.packing.settle import Settled, settle
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms
 
-__all__ = ["PackSettings", "Solution", "beliefs", "build_graph", "sample", "solve"]
-
 SD_PER_SCALE = 2**0.5  # Of Student's t with four degrees of freedom.
 
 

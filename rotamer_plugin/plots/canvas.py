@@ -1,10 +1,10 @@
 """Making and saving a figure, with no display and none of pyplot's global state."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.files import atomic_output
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure((width, height), layout="constrained")
 
 
-def save_figure(figure: "Figure", path: str | os.PathLike[str]) -> None:
+def save_figure(figure: "Figure", path: PathLike) -> None:
     """The extension chooses the format."""
     format = Path(path).suffix[1:].lower()
     if format not in FORMATS:

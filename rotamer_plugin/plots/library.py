@@ -1,7 +1,6 @@
 """Figures of one kind of residue in a library, after those of Shapovalov and Dunbrack."""
 
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from rotamer_plugin.chemistry import RESIDUE_TYPES
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.library.grid import AXIS, STEP
 from rotamer_plugin.library.kinds import SUBTYPES, Kind
 from rotamer_plugin.library.load import LibrarySource, load_library
@@ -192,7 +192,7 @@ def _draw_bandwidths(library: Library, kind: Kind, rotamers: list[int]) -> "Figu
 
 def plot(
     residue: str,
-    output: str | os.PathLike[str] | None = None,
+    output: PathLike | None = None,
     figure: str = "probability",
     chi: int = 1,
     rotamers: Sequence[str] = (),

@@ -1,11 +1,11 @@
 """A simulation's rotamer populations beside the library's."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.plots.canvas import new_figure, save_figure
 
 _COLUMNS, _SHOWN = 6, 6
@@ -13,7 +13,7 @@ _BARS = (("simulated", -0.2, "#0072b2"), ("library", 0.2, "#b0b0b0"))
 
 
 def plot_populations(
-    path: str | os.PathLike[str],
+    path: PathLike,
     title: str,
     types: Sequence[dict[str, Any]],
     rotamers: Sequence[dict[str, Any]],

@@ -1,6 +1,5 @@
 """`rank`: from a structure to each residue's marginal distribution over its rotamers."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +7,19 @@ import numpy as np
 
 from rotamer_plugin.chemistry import CHI_COUNT, RESIDUE_TYPES
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.geometry import wrap
-from rotamer_plugin.inference.reduce import offsets_of
 from rotamer_plugin.library.kinds import KINDS
 from rotamer_plugin.library.load import LibrarySource
 from rotamer_plugin.packing.plan import Plan, make_plans
-from rotamer_plugin.packing.ranked_file import residue_labels
 from rotamer_plugin.packing.request import Request
-from rotamer_plugin.packing.solve import SD_PER_SCALE, PackSettings, beliefs, build_graph
+from rotamer_plugin.packing.settings import PackSettings
+from rotamer_plugin.packing.solve import SD_PER_SCALE, beliefs, build_graph
+from rotamer_plugin.ragged import offsets_of
 from rotamer_plugin.ranking.ensemble import average_models
 from rotamer_plugin.ranking.ranking import Ranking
 from rotamer_plugin.structure import Source, read_structure
+from rotamer_plugin.structure.selection import residue_labels
 
 
 def rank(
@@ -28,7 +29,7 @@ def rank(
     inference: str = "lbp",
     library: LibrarySource = None,
     smoothing: float | None = None,
-    weights: str | os.PathLike[str] | None = None,
+    weights: PathLike | None = None,
     ensemble: bool = False,
 ) -> Ranking:
     """Rank the rotamers of every residue, given the backbone and all that is around it.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CHI_COUNT, RESIDUE_TYPES
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.inference.marginals import entropy
 from rotamer_plugin.packing.ranked_file import ALL_MODELS, RankedResidue, write_ranked
 
@@ -94,9 +95,7 @@ class Ranking:
             self.sigma[rows, :used],
         )
 
-    def write(
-        self, path: str | os.PathLike[str], format: str | None = None, top: int | None = None
-    ) -> None:
+    def write(self, path: PathLike, format: str | None = None, top: int | None = None) -> None:
         """Write each residue's `top` rotamers, by default all. "-" is standard output.
 
         format : "dunbrack", "csv" or "json". By default the extension's, or else "dunbrack".
@@ -111,9 +110,9 @@ class Ranking:
         }
         write_ranked(path, format, header, (self._residue(i, top) for i in range(len(self))))
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
+    def plot(self, path: PathLike) -> None:
         """Draw confidence and entropy along the chain. The extension chooses the format."""
-        from rotamer_plugin.ranking.plot import plot_confidence
+        from rotamer_plugin.plots.confidence import plot_confidence
 
         title = f"{os.path.basename(self.source)}, {self.energy} energy"
         plot_confidence(path, title, self.model, self.label, self.confidence, self.entropy)

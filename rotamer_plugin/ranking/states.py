@@ -4,16 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rotamer_plugin.building import build_side_chains
 from rotamer_plugin.chemistry import CB, CHI_COUNT
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.geometry import build_side_chains
 from rotamer_plugin.library.kinds import KINDS
-from rotamer_plugin.packing.ranked_file import residue_labels
 from rotamer_plugin.ranking.rank import rank
 from rotamer_plugin.structure import Source, Structure, read_structure
 from rotamer_plugin.structure.atoms import concatenate
 from rotamer_plugin.structure.rebuild import replace_side_chains
-from rotamer_plugin.structure.selection import select_residues
+from rotamer_plugin.structure.selection import residue_labels, select_residues
 
 
 class RotamerStates(NamedTuple):

@@ -138,3 +138,18 @@ def real_cell(values: Iterable[float]) -> tuple[float, ...] | None:
         return None
     cosines = np.cos(np.radians(cell[3:]))
     return cell if 1 - (cosines**2).sum() + 2 * cosines.prod() > 1e-4 else None
+
+
+def make_atoms(xyz: np.ndarray, **columns: ArrayLike) -> Atoms:
+    """`columns` are chain, number, residue_name, name and element, and any other of `Atoms`."""
+    count = len(xyz)
+    blank, no = np.full(count, ""), np.zeros(count, bool)
+    fields: dict[str, Any] = {
+        "model": np.zeros(count, np.int64),
+        "occupancy": np.ones(count),
+        "b_factor": np.zeros(count),
+        "row": np.arange(count),
+        **dict.fromkeys(("segment", "icode", "altloc"), blank),
+        **dict.fromkeys(("hetero", "added"), no),
+    }
+    return Atoms(xyz=xyz, **fields | {name: np.asarray(value) for name, value in columns.items()})

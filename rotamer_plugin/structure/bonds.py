@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CA, CB, CYS, DISULFIDE_BOND, ELEMENT, SG, TYPE_INDEX
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.neighbours import is_near, neighbours
 from rotamer_plugin.structure.atoms import Link
 from rotamer_plugin.structure.names import IS_METAL, WATER
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 UNKNOWN, FREE = -1, -2
 # All in angstroms.
-_LONGEST_DISULFIDE = 2.8
+LONGEST_DISULFIDE = 2.8
 _DISULFIDE_CA = 7.6
 _TO_METAL = 2.9
 _COVALENT = (1.15, 1.75)
@@ -49,7 +49,7 @@ def find_disulfides(model: "Model", types: np.ndarray, xyz: np.ndarray) -> NDArr
     whole, bare = cysteines[has_sulfur[cysteines]], cysteines[~has_sulfur[cysteines]]
     pairs = []
     if len(whole):
-        near = neighbours(xyz[whole, SG], xyz[whole, SG], _LONGEST_DISULFIDE)
+        near = neighbours(xyz[whole, SG], xyz[whole, SG], LONGEST_DISULFIDE)
         one, other = whole[near.query], whole[near.index]
         order = np.argsort(
             np.abs(np.linalg.norm(xyz[one, SG] - xyz[other, SG], axis=1) - DISULFIDE_BOND)
@@ -66,8 +66,7 @@ def find_disulfides(model: "Model", types: np.ndarray, xyz: np.ndarray) -> NDArr
             partner[i], partner[j] = j, i
     single, bare = whole[partner[whole] == UNKNOWN], bare[partner[bare] == UNKNOWN]
     if len(single) and len(bare):
-        near = neighbours(xyz[single, CA], xyz[bare, CA], _DISULFIDE_CA)
-        single = single[np.diff(near.offsets) == 0]
+        single = single[~is_near(xyz[single, CA], xyz[bare, CA], _DISULFIDE_CA)]
     partner[single] = FREE
     names = model.atoms.residue_name[model.first_atom[cysteines]]
     thiols = cysteines[(names == "CYM") | (names == "CYSH")]

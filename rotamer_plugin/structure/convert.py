@@ -13,7 +13,7 @@ from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.mmcif import CifDocument, format_cif
 from rotamer_plugin.structure.names import OTHER, WATER, residue_kinds
-from rotamer_plugin.structure.openmm_units import openmm_coordinates
+from rotamer_plugin.structure.openmm_objects import openmm_coordinates, read_topology
 from rotamer_plugin.structure.pdb import PdbDocument
 from rotamer_plugin.structure.pdb_fields import read_decimals, read_text, to_grid
 from rotamer_plugin.structure.residues import group_residues
@@ -167,27 +167,13 @@ def from_gemmi(source: gemmi.Structure, name: str) -> tuple[CifDocument, Atoms]:
 
 def from_openmm(source: Any, name: str) -> tuple[CifDocument, Atoms]:
     """Convert an object with `topology` and `positions`. Atoms keep the topology's order."""
-    topology, (xyz, cell) = source.topology, openmm_coordinates(source, name)
-    structure = gemmi.Structure()
-    model = structure.add_model(gemmi.Model(1))
-    for source_chain in topology.chains():
-        chain = model.add_chain(gemmi.Chain(str(source_chain.id).strip()))
-        for source_residue in source_chain.residues():
-            residue = gemmi.Residue()
-            residue.name = source_residue.name
-            number = str(source_residue.id).strip()
-            residue.seqid = gemmi.SeqId(
-                int(number) if number.lstrip("-").isdecimal() else source_residue.index + 1,
-                (source_residue.insertionCode or " ")[0],
-            )
-            residue.het_flag = "H" if residue_kinds(np.array([residue.name])) <= OTHER else "A"
-            for source_atom in source_residue.atoms():
-                atom = gemmi.Atom()
-                atom.name, atom.b_iso = source_atom.name, 0.0
-                atom.element = gemmi.Element(getattr(source_atom.element, "symbol", "X"))
-                atom.pos = gemmi.Position(*xyz[source_atom.index].tolist())
-                residue.add_atom(atom)
-            chain.add_residue(residue)
+    xyz, cell = openmm_coordinates(source, name)
+    atoms, structure = read_topology(source.topology, xyz, virtual_site=0), gemmi.Structure()
+    atoms = replace(atoms, hetero=residue_kinds(atoms.residue_name) <= OTHER)
+    symbols = [getattr(atom.element, "symbol", "") for atom in source.topology.atoms()]
+    for row, atom in _add_models(structure, atoms) if len(atoms) else ():
+        if symbols[row] == "D":
+            atom.element = gemmi.Element("D")
     if cell is not None:
         structure.cell = gemmi.UnitCell(*cell)
     return from_gemmi(structure, name)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CA, ELEMENT
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.neighbours import Grid, neighbours
-from rotamer_plugin.scene import Scene
+from rotamer_plugin.neighbours import Grid, is_near
+from rotamer_plugin.scene import Scene, join_scenes
 from rotamer_plugin.structure.atoms import Header
 from rotamer_plugin.structure.periodic import cell_vectors
 
@@ -55,10 +55,6 @@ def _misfit(name: str) -> RotamerError:
     )
 
 
-def _is_near(queries: np.ndarray, points: np.ndarray, cutoff: float) -> NDArray[np.bool_]:
-    return np.diff(neighbours(queries, points, cutoff).offsets) > 0
-
-
 def with_crystal_neighbours(
     scene: Scene, header: Header, name: str, reach: float = 14.0
 ) -> tuple[Scene, NDArray[np.int64]]:
@@ -74,14 +70,14 @@ def with_crystal_neighbours(
     origins, parts, placed = [np.arange(n)], [scene], points
     for rotation, shift in _operators(header, ca, reach, name):
         image = points @ rotation + shift
-        close = np.diff(near.search(image).offsets) > 0
+        close = near.search(image).counts > 0
         if not close.any():
             continue
         # An assembly holds some of its mates already, and an ion on an axis is its own image.
-        close[close] = ~_is_near(image[close], placed, _SAME_ATOM)
+        close[close] = ~is_near(image[close], placed, _SAME_ATOM)
         placed = np.concatenate([placed, image[close]])
         copied = np.flatnonzero(close[:n])
-        if _is_near(image[copied], ca, _CLOSEST_CA).sum() > _MOST_COLLISIONS:
+        if is_near(image[copied], ca, _CLOSEST_CA).sum() > _MOST_COLLISIONS:
             raise _misfit(name)
         mate = scene.crop(copied)
         xyz, obstacles = mate.xyz @ rotation + shift, image[n:][close[n:]]
@@ -93,13 +89,4 @@ def with_crystal_neighbours(
             copied, mate, xyz = copied[:0], scene.crop(copied[:0]), xyz[:0]
         origins.append(copied)
         parts.append(replace(mate, xyz=xyz, obstacle_xyz=obstacles, obstacle_element=elements))
-    return replace(_join(parts), water_xyz=scene.water_xyz), np.concatenate(origins)
-
-
-def _join(parts: list[Scene]) -> Scene:
-    columns = {key: np.concatenate([vars(part)[key] for part in parts]) for key in vars(parts[0])}
-    sizes = [len(part) for part in parts]
-    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
-    for link in ("previous", "following", "disulfide"):
-        columns[link] += starts * (columns[link] >= 0)
-    return Scene(**columns)
+    return replace(join_scenes(parts), water_xyz=scene.water_xyz), np.concatenate(origins)

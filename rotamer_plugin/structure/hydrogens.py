@@ -12,6 +12,8 @@ from rotamer_plugin.chemistry import (
     CA,
     CB,
     CYS,
+    HISTIDINE_PROTONS,
+    IS_FLAT,
     PRO,
     RESIDUE_TYPES,
     TYPE_INDEX,
@@ -21,13 +23,12 @@ from rotamer_plugin.chemistry import (
 )
 from rotamer_plugin.geometry import unit_vectors
 from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.structure.bonds import LONGEST_DISULFIDE
 from rotamer_plugin.structure.model import Model
 
 _LONGEST_BOND = 1.5  # To sulfur it is 1.34 angstroms.
 _LENGTH = {"C": 1.09, "N": 1.01, "O": 0.96, "S": 1.34}
 _PREVIOUS_C = 14  # A slot past the residue's own.
-_FLAT = {"ARG": "NE CZ NH1 NH2", "ASN": "CG ND2", "ASP": "CG", "GLN": "CD NE2", "GLU": "CD"}
-_AROMATIC = ("HIS", "PHE", "TRP", "TYR")
 _BARE = ("O", "C", "OD1", "OD2", "OE1", "OE2", "SD")  # No hydrogen at pH 7.
 
 
@@ -50,8 +51,7 @@ def hydrogen_sites(kind: int, slot: int) -> list[_Site]:
     atom = residue.atoms[slot]
     if atom in _BARE or (kind, slot) == (PRO, N):
         return []
-    flat = slot == N or atom in _FLAT.get(residue.name, "").split()
-    flat |= residue.name in _AROMATIC and slot > CB and atom != "OH"
+    flat = IS_FLAT[kind, slot]
     degree, stem, length = (BONDED[kind, slot] >= 0).sum(), "H" + atom[1:], _LENGTH[atom[0]]
     count = 1 if atom[0] in "OS" else (3 if flat else 4) - degree
     # The name's last digit, the angle from the frame's axis, and the turn about that axis.
@@ -174,14 +174,10 @@ def _build(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     types = model.scene.types
     sulfurs = np.flatnonzero((types == CYS) & ~np.isnan(xyz[:, CB + 1, 0]))
-    near = neighbours(xyz[sulfurs, CB + 1], xyz[sulfurs, CB + 1], 2.8)
-    wanted[sulfurs[np.diff(near.offsets) > 1], CB + 1] = False
-    histidines = np.flatnonzero(types == TYPE_INDEX["HIS"])
-    names = model.labels.residue_name[histidines]
-    on_delta = np.isin(names, ["HID", "HSD", "HISD", "HISA"])
-    wanted[histidines, 6] &= on_delta | np.isin(names, ["HIP", "HSP", "HISH", "HISP"])
-    wanted[histidines, 9] &= ~on_delta
-
+    near = neighbours(xyz[sulfurs, CB + 1], xyz[sulfurs, CB + 1], LONGEST_DISULFIDE)
+    wanted[sulfurs[near.counts > 1], CB + 1] = False
+    for i in np.flatnonzero(types == TYPE_INDEX["HIS"]):
+        wanted[i, [6, 9]] &= HISTIDINE_PROTONS.get(model.labels.residue_name[i], (False, True))
     places = np.argwhere(wanted).tolist()
     sites = {key: hydrogen_sites(*key) for key in {(types[i], slot) for i, slot in places}}
     rows = [(i, slot, site) for i, slot in places for site in sites[types[i], slot]]

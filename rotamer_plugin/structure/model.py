@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import ANCESTORS, ATOM_COUNT, CA, CB, C, N, O
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.neighbours import is_near
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms, Header
 from rotamer_plugin.structure.bonds import find_disulfides, find_ties
@@ -109,7 +109,7 @@ class Model:
         # A side chain has to make room for every pose of a ligand.
         minor = np.flatnonzero(outside & ~residues.major & (kind == OTHER))
         if len(minor):
-            away = np.diff(neighbours(self.xyz[minor], self.xyz[obstacles], 1.0).offsets) == 0
+            away = ~is_near(self.xyz[minor], self.xyz[obstacles], 1.0)
             obstacles = np.concatenate([obstacles, minor[away]])
         self.obstacle_atoms = obstacles
         obstacle_xyz, element = self.xyz[obstacles], atoms.element[obstacles]
@@ -143,9 +143,14 @@ class Model:
         return (self.scene_index >= 0) | (self.problem > 0) & (self.problem != _FREE_AMINO_ACID)
 
     @property
-    def b_factor(self) -> NDArray[np.float64]:
-        """(n, 14), NaN where there is no atom."""
-        return np.where(self.atom_index < 0, np.nan, self.atoms.b_factor[self.atom_index])
+    def side_chain_b(self) -> NDArray[np.float64]:
+        """(n,) The mean B-factor past CB, NaN where there is no such atom."""
+        return self.mean_b(self.atom_index[:, CB + 1 :])
+
+    def mean_b(self, index: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Return the mean B-factor of each row of atoms, in which -1 is none."""
+        with np.errstate(invalid="ignore"):
+            return (self.atoms.b_factor[index] * (index >= 0)).sum(1) / (index >= 0).sum(1)
 
     @property
     def occupancy(self) -> NDArray[np.float64]:

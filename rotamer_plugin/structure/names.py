@@ -6,28 +6,16 @@ import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import GLY, RESIDUE_TYPES, TYPE_INDEX, O
+from rotamer_plugin.chemistry import GLY, RESIDUE_TYPES, STANDARD_NAME, TYPE_INDEX, O
 from rotamer_plugin.structure.atoms import Lookup
 
 OTHER, WATER = -1, -2  # Kinds of residue beside the 20 types.
 NO_SLOT, TERMINAL = -1, -2  # Places of an atom beside the 14 slots.
 
-_PROTONATION_STATES = {
-    "ARG": "ARN AR0 ARGN",
-    "ASN": "ASN1",
-    "ASP": "ASH AS4 ASPH ASPP",
-    "CYS": "CYX CYM CYN CYS1 CYS2 CYSH",
-    "GLU": "GLH GL4 GLUH GLUP",
-    "HIS": "HID HIE HIP HIN HSD HSE HSP HIS1 HISA HISB HISD HISE HISH HISP",
-    "LYS": "LYN LSN LYP LYSH LYSN",
-    "TYR": "TYM",
-}
 _WATERS = (
     "HOH DOD WAT H2O D2O SOL TIP TIP2 TIP3 TIP4 TIP5 TP3 TP4 TP5 T3P T4P T5P SPC SPCE OPC SWM4"
 )
-_KINDS = TYPE_INDEX | {
-    alias: TYPE_INDEX[name] for name, text in _PROTONATION_STATES.items() for alias in text.split()
-}
+_KINDS = TYPE_INDEX | {alias: TYPE_INDEX[name] for alias, name in STANDARD_NAME.items()}
 # Amber marks the residues at the ends of a chain with a leading N or C.
 _KINDS |= {end + name: kind for name, kind in _KINDS.items() if len(name) == 3 for end in "NC"}
 residue_kinds = Lookup(_KINDS | dict.fromkeys(_WATERS.split(), WATER), OTHER)

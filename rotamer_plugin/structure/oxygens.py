@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CA, C, N, O
 from rotamer_plugin.geometry import unit_vectors
+from rotamer_plugin.neighbours import nearest
 from rotamer_plugin.structure.hydrogens import hydrogen_frames
 from rotamer_plugin.structure.model import Model
 from rotamer_plugin.structure.names import TERMINAL
-from rotamer_plugin.structure.peptides import nearest
 from rotamer_plugin.structure.structure import Structure
 
 _CARBONYL, _CARBOXYL, _LONGEST_BOND = 1.23, 1.25, 1.8  # angstroms

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.ragged import offsets_of
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.names import SYMBOLS, find_elements
 from rotamer_plugin.structure.pdb_fields import (
@@ -185,7 +186,7 @@ class PdbDocument:
         """Merge the atoms' records, which belong at the line numbers `place`, with the others."""
         lengths = self.lengths[atoms.row]
         cut = np.maximum(np.minimum(lengths, 80), 54)
-        text, ends = join_rows(grid, cut).data, np.concatenate([[0], np.cumsum(cut + 1)])
+        text, ends = join_rows(grid, cut).data, offsets_of(cut + 1)
         # What is to be inserted, and at which byte: other lines, and all past column 80.
         offsets = ends[np.searchsorted(place, self.other_lines)].tolist()
         others = zip(offsets, lines[self.other_lines].tolist(), strict=True)

@@ -5,24 +5,11 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.chemistry import CA, C, N
 from rotamer_plugin.geometry import dihedrals
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.neighbours import nearest
 
 # Angstroms. Predicted backbones stretch the bond, so neighbours in the file get more room.
 _NEXT_IN_FILE = 2.5
 _ANYWHERE = 1.8
-
-
-def nearest(queries: np.ndarray, points: np.ndarray, cutoff: float) -> NDArray[np.int64]:
-    """Return for each query the closest point within `cutoff` but not on it, or -1."""
-    found = np.full(len(queries), -1)
-    if len(queries) and len(points):
-        near = neighbours(queries, points, cutoff)
-        query = near.query
-        distance = np.linalg.norm(queries[query] - points[near.index], axis=1)
-        order = np.argsort(-distance)
-        order = order[distance[order] > 0.5]
-        found[query[order]] = near.index[order]
-    return found
 
 
 def link_residues(xyz: np.ndarray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

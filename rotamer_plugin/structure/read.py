@@ -12,7 +12,8 @@ from typing import Any
 import gemmi
 import numpy as np
 
-from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.errors import RotamerError, unreadable
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.convert import Document, from_gemmi, from_openmm
 from rotamer_plugin.structure.mmcif import CifDocument
@@ -52,11 +53,11 @@ def read_structure(source: Source) -> Structure:
     return Structure(document, atoms)
 
 
-def _name(source: str | os.PathLike[str]) -> str:
+def _name(source: PathLike) -> str:
     return "standard input" if source == "-" else os.fspath(source)
 
 
-def read_text(source: str | os.PathLike[str], expected: str) -> bytes:
+def read_text(source: PathLike, expected: str) -> bytes:
     """Return the content of a plain or gzipped text file. `expected` says what it should be."""
     name = _name(source)
     try:
@@ -72,7 +73,7 @@ def read_text(source: str | os.PathLike[str], expected: str) -> bytes:
             f"{name}: is a truncated or damaged gzip file. Copy it again."
         ) from error
     except OSError as error:
-        raise RotamerError(f"{name}: cannot be read ({error.strerror}). Check the path.") from error
+        raise unreadable(name, error) from error
     long = len(text) > MAX_LINES and max(text.count(b"\n"), text.count(b"\r")) > MAX_LINES
     if long or len(text) > MAX_BYTES:
         raise RotamerError(

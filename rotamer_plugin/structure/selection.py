@@ -1,14 +1,17 @@
 """The text by which users name residues: `A`, `A:42`, `A:82A-90`, `HEM`, `within 6 of A:301`."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.neighbours import Grid
+from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.model import Model
+from rotamer_plugin.tables import printable
 
 _WITHIN = re.compile(r"within\s+(\d*\.?\d+)\s*(?:a|\u00e5)?\s+of\s+(.+)", re.IGNORECASE)
 _POSITION = r"(-?[0-9]{1,9})([A-Za-z]?)"
@@ -77,5 +80,27 @@ def _near(model: Model, centre: NDArray[np.bool_], distance: float) -> NDArray[n
     grid = Grid(model.xyz[heavy[inside]], max(distance, 0.1))
     for block in np.array_split(others, len(others) // 1000 + 1):  # Bounds the pairs in memory.
         near = grid.search(model.xyz[block])
-        found[model.residues.of_atom[block[np.diff(near.offsets) > 0]]] = True
+        found[model.residues.of_atom[block[near.counts > 0]]] = True
     return found
+
+
+def residue_labels(labels: Atoms) -> list[str]:
+    """Name each residue `A:82B`. Where numbers repeat, the second of a name is `A:82B/2`."""
+    seen, names = Counter[str](), []
+    columns = labels.chain_or_segment.tolist(), labels.number.tolist(), labels.icode.tolist()
+    for chain, number, icode in zip(*columns, strict=True):
+        name = printable(f"{chain}:{number}{icode}").strip()
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}/{seen[name]}")
+    return names
+
+
+def select_amino_acids(model: Model, texts: Sequence[str]) -> NDArray[np.bool_]:
+    """Return (n,), the selected residues of the scene."""
+    selected = select_residues(model, texts)
+    if not (selected & model.is_amino_acid).any():
+        raise RotamerError(
+            f"{model.name}: the selection '{','.join(texts)}' matches no amino acid. "
+            f"For its surroundings write 'within 6 of {texts[0]}'."
+        )
+    return selected[model.scene_residues]

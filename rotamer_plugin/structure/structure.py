@@ -5,7 +5,6 @@ import os
 import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import gemmi
 import numpy as np
@@ -13,13 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from rotamer_plugin.chemistry import C, N
 from rotamer_plugin.errors import RotamerError
+from rotamer_plugin.filenames import PathLike, check_format, format_named
 from rotamer_plugin.files import atomic_output
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.atoms import Atoms, Header
 from rotamer_plugin.structure.convert import Document, change_format, to_gemmi
 from rotamer_plugin.structure.model import PROBLEMS, Model
-
-_FORMATS = {".pdb": "pdb", ".ent": "pdb", ".cif": "cif", ".mmcif": "cif", ".pdbx": "cif"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,22 +98,21 @@ class Structure:
 
     def to_bytes(self, format: str | None = None) -> bytes:
         """Return the text of the file, as "pdb" or "cif". The default is the input's format."""
-        if format not in (None, "pdb", "cif"):
-            raise RotamerError(f"{format}: is not a structure format. Choose pdb or cif.")
+        check_format(format)
         if format in (None, self.document.format):
             return self.document.render(self.atoms)
         return change_format(self.document, self.atoms)
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def write(self, path: PathLike, format: str | None = None) -> None:
         """Write the whole file or nothing. "-" is standard output.
 
         The extension chooses the format and gzip. Without a known one, the input's format stays.
         """
-        name = Path(path).name.lower()
-        text = self.to_bytes(format or _FORMATS.get(Path(name.removesuffix(".gz")).suffix))
+        text = self.to_bytes(format or format_named(path))
         if os.fspath(path) == "-":
             sys.stdout.buffer.write(text)
             sys.stdout.buffer.flush()
             return
+        zipped = os.fspath(path).lower().endswith(".gz")
         with atomic_output(path) as stream:
-            stream.write(gzip.compress(text, 3, mtime=0) if name.endswith(".gz") else text)
+            stream.write(gzip.compress(text, 3, mtime=0) if zipped else text)

@@ -1,7 +1,7 @@
 """Training batches: pieces of crystal structures, changed into what users bring."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from rotamer_plugin.chemistry import ANGLE, CA, CB, OFFSET, C, N, O
 from rotamer_plugin.geometry import bond_angles, measure_chi
-from rotamer_plugin.neighbours import neighbours
-from rotamer_plugin.scene import Scene
+from rotamer_plugin.neighbours import is_near, neighbours
+from rotamer_plugin.scene import Scene, join_scenes
 from rotamer_plugin.structure.peptides import backbone_torsions
 from rotamer_plugin.training.examples import Example
 
@@ -60,14 +60,14 @@ def _cut(example: Example, chain: np.ndarray, size: int, rng: np.random.Generato
     centres = example.scene.xyz[:, CA]
     distance = np.linalg.norm(centres[chain] - centres[rng.choice(chain)], axis=1)
     core = chain[np.argsort(distance)[:size]]
-    inside = np.diff(neighbours(centres, centres[core], SHELL).offsets) > 0
+    inside = is_near(centres, centres[core], SHELL)
     gaps = rng.random() < WITH_GAPS
     if gaps:
         inside[rng.choice(core, len(core) // 40)] = False
     kept = np.flatnonzero(inside)
     # A residue that the cut has laid bare would teach that buried rotamers lie on the surface.
     near = neighbours(centres[kept], centres, SHELL + 1)
-    whole = np.bincount(near.query, inside[near.index]) / np.diff(near.offsets) > 0.85
+    whole = np.bincount(near.query, inside[near.index]) / near.counts > 0.85
     scene = example.scene.crop(kept)
     scene = _remeasured(scene) if gaps else scene
     chi = measure_chi(scene.types, scene.xyz)
@@ -102,22 +102,18 @@ def _hide(scene: Scene, rng: np.random.Generator) -> Scene:
 
 def _side_by_side(scenes: Sequence[Scene]) -> Scene:
     """Make one scene, in which these are too far apart to feel each other."""
-    placed, start, floor = [], 0, 0.0
+    placed, floor = [], 0.0
     for scene in scenes:
         low, high = np.nanmin(scene.xyz, (0, 1)) - 8, np.nanmax(scene.xyz, (0, 1)) + 8
         near = ((scene.obstacle_xyz > low) & (scene.obstacle_xyz < high)).all(1)
         shift = (0, 0, floor) - low
-        links = {
-            name: getattr(scene, name) + start * (getattr(scene, name) >= 0)
-            for name in ("previous", "following", "disulfide")
-        }
         obstacles = {
             "obstacle_xyz": scene.obstacle_xyz[near] + shift,
             "obstacle_element": scene.obstacle_element[near],
         }
-        placed.append(replace(scene, xyz=scene.xyz + shift, **obstacles, **links))
-        start, floor = start + len(scene), floor + high[2] - low[2] + 8
-    return Scene(*(np.concatenate([getattr(s, f.name) for s in placed]) for f in fields(Scene)))
+        placed.append(replace(scene, xyz=scene.xyz + shift, **obstacles))
+        floor = floor + high[2] - low[2] + 8
+    return join_scenes(placed)
 
 
 class Batches:

@@ -1,7 +1,5 @@
 """Crystal structures to learn from, and how far each side chain is to be trusted."""
 
-import csv
-import os
 import sys
 from collections import Counter
 from dataclasses import dataclass
@@ -10,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rotamer_plugin.chemistry import CA, CB, CHI_COUNT
+from rotamer_plugin.chemistry import CA, CHI_COUNT
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.neighbours import neighbours
+from rotamer_plugin.filenames import PathLike
+from rotamer_plugin.fitting.entries import find_entries
+from rotamer_plugin.neighbours import is_near
 from rotamer_plugin.progress import progress
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure import Model, read_structure
@@ -35,40 +35,23 @@ class Example:
     weight: NDArray[np.float32]
 
 
-def _read_chain_list(path: str | os.PathLike[str]) -> dict[str, dict[str, float]]:
-    """Return {entry: {chain: share}}. Members of a large family are drawn less often."""
-    with open(path, encoding="utf-8-sig", errors="replace", newline="") as stream:
-        lines = [[cell.strip() for cell in line] for line in csv.reader(stream, delimiter="\t")]
-    header, *body = [line for line in lines if any(line)] or [[]]
-    rows = [dict(zip(map(str.lower, header), line, strict=False)) for line in body]
-    if not rows or not all(row.get("pdb") and row.get("chain") for row in rows):
-        raise RotamerError(f"{path}: give a tab-separated table with columns pdb and chain.")
-    families = Counter(row.get("cluster30") for row in rows)
-    listed: dict[str, dict[str, float]] = {}
-    for row in rows:
-        size = families[row["cluster30"]] if row.get("cluster30") else 1
-        listed.setdefault(row["pdb"].lower(), {})[row["chain"]] = size**-0.25
-    return listed
-
-
 def _relative_b(model: Model) -> NDArray[np.float64]:
     """Return each side chain's mean B over the structure's median, NaN if it cannot be a label."""
-    b = model.b_factor[:, CB + 1 :]
     whole = model.complete & (CHI_COUNT[model.scene.types] > 0)
     if not whole.any():
         return np.full(len(whole), np.nan)
-    mean = np.nansum(b, 1) / np.isfinite(b).sum(1).clip(1)
+    mean = model.side_chain_b
     occupied = ~(model.occupancy < 0.45).any(1)
     return np.where(whole & occupied, mean / max(np.median(mean[whole]), 1), np.nan)
 
 
-def _read_example(path: Path, shares: dict[str, float] | None) -> tuple[Example, np.ndarray]:
+def _read_example(path: Path, shares: dict[str, float]) -> tuple[Example, np.ndarray]:
     structure = read_structure(path)
     model = structure.models[0]
     names = model.labels.chain
     shares = shares or dict.fromkeys(np.unique(names).tolist(), 1.0)
     core, centres = np.isin(names, list(shares)), model.scene.xyz[:, CA]
-    kept = np.flatnonzero(np.diff(neighbours(centres, centres[core], CONTEXT).offsets))
+    kept = np.flatnonzero(is_near(centres, centres[core], CONTEXT))
     sharpness = np.interp(structure.header.resolution or 2.0, [1.3, 1.8, 2.5], [1.3, 1.1, 0.7])
     chains = {name: np.flatnonzero(names[kept] == name) for name in shares if name in names}
     single = ~model.has_altloc & ~(model.occupancy < 0.99).any(1)
@@ -82,19 +65,18 @@ def _read_example(path: Path, shares: dict[str, float] | None) -> tuple[Example,
     return example, _relative_b(model)[kept]
 
 
-def read_examples(
-    folder: str | os.PathLike[str], chains: str | os.PathLike[str] | None = None
-) -> list[Example]:
+def read_examples(folder: PathLike, chains: PathLike | None = None) -> list[Example]:
     """Read a folder of structures. A file that cannot be read is named and skipped."""
-    listed = _read_chain_list(chains) if chains else {}
-    paths = {path: path.name.split(".")[0].lower() for path in sorted(Path(folder).iterdir())}
-    if absent := sorted(listed.keys() - paths.values()):
-        first = printable(absent[0])
-        print(f"{folder}: lacks {len(absent)} listed entries, such as {first}", file=sys.stderr)
+    entries, _, problems = find_entries(folder, chains)
+    for problem in problems:
+        print(printable(problem), file=sys.stderr)
+    sizes = Counter(family for entry in entries for family in entry.families if family)
     found = []
-    for path in progress([p for p in paths if not listed or paths[p] in listed], "reading"):
+    for entry in progress(entries, "reading"):
+        # Members of a large family are drawn less often.
+        shares = [max(sizes[family], 1) ** -0.25 for family in entry.families]
         try:
-            example, b = _read_example(path, listed.get(paths[path]))
+            example, b = _read_example(entry.path, dict(zip(entry.chains, shares, strict=True)))
         except RotamerError as error:
             print(f"skipped {error}", file=sys.stderr)
         else:

@@ -1,6 +1,5 @@
 """`train`: the loop, its checkpoints and its log."""
 
-import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +11,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rotamer_plugin.archives import read_archive, write_archive
 from rotamer_plugin.energy.candidates import read_prior
 from rotamer_plugin.errors import RotamerError
-from rotamer_plugin.files import atomic_output, read_archive, write_archive
+from rotamer_plugin.filenames import PathLike, is_structure_name
+from rotamer_plugin.files import atomic_output, check_writable, protect
 from rotamer_plugin.learned.network import BIN_DEGREES, Network
 from rotamer_plugin.learned.weights import Weights, save_weights
 from rotamer_plugin.library import load_library
@@ -36,7 +37,6 @@ from rotamer_plugin.training.parameters import derive_weights, initial_parameter
 
 PARTS, PART_RESIDUES = 2, 600  # A step's parts run side by side where there are threads.
 CHECKPOINT_STEPS, JUDGE_STEPS = 100, 1000
-PathLike = str | os.PathLike[str]
 
 
 class _Trainer:
@@ -110,8 +110,9 @@ def train(
     if steps < 1 or threads < 1 or seed < 0:
         raise RotamerError("Give at least one step and one thread, and a seed of 0 or more.")
     checkpoint = Path(f"{output}.checkpoint")
-    if not os.access(checkpoint.parent, os.W_OK) or os.path.isdir(output):
-        raise RotamerError(f"{output}: cannot be written. Name a file in a folder that exists.")
+    check_writable(output)
+    read = [path for given in (folder, valid) if given for path in Path(given).rglob("*")]
+    protect([chains, *filter(is_structure_name, read)], output)
     held_out = read_examples(valid) if valid else []
     trainer = _Trainer(Batches(read_examples(folder, chains)), seed)
     log = trainer.resume(checkpoint)["log"] if checkpoint.exists() else []

@@ -1,10 +1,9 @@
 """Confidence and entropy along the chain."""
 
-import os
-
 import numpy as np
 from numpy.typing import NDArray
 
+from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.plots.canvas import new_figure, save_figure
 
 _MAX_TICKS = 14
@@ -12,7 +11,7 @@ _MAX_CHAIN_LINES = 40
 
 
 def plot_confidence(
-    path: str | os.PathLike[str],
+    path: PathLike,
     title: str,
     model: NDArray[np.int64],
     label: NDArray[np.str_],
