@@ -1,13 +1,14 @@
 """Time every command and public function on a small and a large structure.
 
-    python benchmarks/timings.py SMALL LARGE CORPUS [--only WORD]
+    python benchmarks/timings.py SMALL LARGE CORPUS [--faspr FASPR] [--only WORD]
 
 Times are CPU seconds on one thread, with the kernels compiled. A command's time includes starting
-Python. A function is timed after one call on the small input. CORPUS is a folder of crystal
-structures, of which fit and train take the first ten. The slow tasks get the small input only.
+Python. A function is timed after one call on the small input. Quick tasks give their best of three.
+CORPUS is a folder of crystal structures, of which fit and train take 10, then 100.
 """
 
 import argparse
+import itertools
 import os
 import resource
 import shutil
@@ -15,11 +16,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import types
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gemmi
 import mdtraj
 import numpy as np
 import openmm
@@ -30,7 +33,8 @@ import openmm_forces
 import rotamer_plugin as rotamer
 
 FRAMES = 10
-# {0} is the folder of one structure's files.
+CORPUS_FILES = {"small": 10, "large": 100}
+# {0} is the folder of one size's files.
 ON_EACH_SIZE = (
     "pack {0}/bare.pdb -o out.pdb",
     "pack {0}/bare.pdb -o out.cif --json",
@@ -40,19 +44,21 @@ ON_EACH_SIZE = (
     "compare {0}/full.pdb {0}/full.pdb",
     "rebuild {0}/bare.xtc -t {0}/bare.pdb -o out.xtc",
     "populations {0}/full.xtc -t {0}/full.pdb",
+    "relax {0}/full.pdb -o out.pdb",
+    "plot SER -o out.png --structure {0}/full.pdb",
+    "fit {0}/corpus -o out.npz --smoothing 5 --jobs 1",
+    "train {0}/corpus -o weights.npz --steps 10 --threads 1",
 )
 ONCE = (
     "--help",
     "pack --help",
-    "relax small/full.pdb -o out.pdb",
     "export --format dunbrack -o out.lib",
     "export --format faspr -o out.bin",
     "export --format openmm -o out.xml",
-    "plot SER -o out.png",
-    "fit corpus -o out.npz --smoothing 5 --jobs 1",
-    "train corpus -o weights.npz --steps 2 --threads 1",
-    "calibrate amber99sb.xml -o out.npz --cycles 200",
+    "calibrate amber99sb.xml -o out.npz --cycles 120",
+    "calibrate amber99sb.xml -o out.npz --cycles 1200",
 )
+ROTAMER = (sys.executable, "-m", "rotamer_plugin")
 
 
 def prepare(path: Path, folder: Path) -> int:
@@ -69,11 +75,12 @@ def prepare(path: Path, folder: Path) -> int:
     return len(index)
 
 
-def time_command(words: str) -> float:
+def time_command(program: Sequence[str], words: str) -> float:
+    Path("weights.npz.checkpoint").unlink(missing_ok=True)
     one_thread = dict.fromkeys(
         ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENMM_CPU_THREADS"), "1"
     )
-    command = [sys.executable, "-m", "rotamer_plugin", *words.split()]
+    command = [*program, *words.split()]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | one_thread)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
@@ -92,15 +99,27 @@ def functions(size: str) -> Iterator[tuple[str, Callable[[], Any]]]:
     simulated = mdtraj.load(f"{size}/full.xtc", top=full)
     residue = structure.models[0].labels.residue_label(int((scene.types == 10).argmax())).split()[1]
 
-    def add_forces(**options: Any) -> None:
+    def add_forces(**options: Any) -> tuple[openmm.System, Any]:
         system = openmm.System()
-        for _ in pdbs[1].positions:
+        for _ in range(pdbs[1].topology.getNumAtoms()):
             system.addParticle(12.0)
-        openmm_forces.add_rotamer_forces(system, pdbs[1].topology, **options)
+        return system, openmm_forces.add_rotamer_forces(system, pdbs[1].topology, **options)
+
+    system, locked = add_forces(form="locked", positions=pdbs[1].positions)
+    context = openmm.Context(system, openmm.VerletIntegrator(0.001))
+    context.setPositions(pdbs[1].positions)
+    turns = itertools.cycle([rotamer.pack(full).structure.atoms.xyz / 10, pdbs[1].positions])
+    reporter, state = openmm_forces.RotamerReporter(None, 1), context.getState(positions=True)
+    simulation = types.SimpleNamespace(system=system, topology=pdbs[1].topology, currentStep=1)
+    ranking, theirs = rotamer.rank(bare), gemmi.read_structure(full)
+    theirs.setup_entities()
 
     yield "read_structure", lambda: rotamer.read_structure(full).scenes
+    yield "gemmi: read_structure", partial(gemmi.read_structure, full)
     yield "Structure.write", partial(structure.write, "out.pdb")
+    yield "gemmi: write_pdb", partial(theirs.write_pdb, "out.pdb")
     yield "Structure.write, as mmCIF", partial(structure.write, "out.cif")
+    yield "gemmi: as mmCIF", lambda: theirs.make_mmcif_document().write_file("out.cif")
     yield "pack", partial(rotamer.pack, bare)
     yield (
         "pack, of a gemmi.Structure",
@@ -117,6 +136,7 @@ def functions(size: str) -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "pack_trajectory", partial(rotamer.pack_trajectory, frames)
     yield "populations", partial(rotamer.populations, simulated)
     yield "rank", partial(rotamer.rank, bare)
+    yield "Ranking.write", partial(ranking.write, "out.lib")
     yield "rank_files", partial(rotamer.rank_files, bare, "out.lib")
     yield "rotamer_states", partial(rotamer.rotamer_states, full, residue)
     yield "score", partial(rotamer.score, full)
@@ -127,43 +147,49 @@ def functions(size: str) -> Iterator[tuple[str, Callable[[], Any]]]:
         "add_rotamer_forces, locked",
         partial(add_forces, form="locked", positions=pdbs[1].positions),
     )
-    if size == "small":
-        yield "relax", partial(openmm_forces.relax, full)
-        yield "relax_files", partial(openmm_forces.relax_files, full, "out.pdb")
+    yield "LockedForces.energies", partial(locked.energies, context)
+    yield "LockedForces.reassign", lambda: locked.reassign(context, next(turns))
+    yield "RotamerReporter.report", partial(reporter.report, simulation, state)
+    yield "relax", partial(openmm_forces.relax, full)
+    yield "relax_files", partial(openmm_forces.relax_files, full, "out.pdb")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("small", "large", "corpus"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("--faspr", type=os.path.abspath, help="its program, to time beside ours")
     parser.add_argument("--only", default="", metavar="WORD", help="the tasks with this word")
     args = parser.parse_args()
 
+    def best(timer: Callable[[], float]) -> float:
+        first = timer()
+        return first if first > 2 else min(first, timer(), timer())
+
     def show(task: str, *timers: Callable[[], float]) -> None:
         if args.only in task:
-            cells = [f"{timer():.2g}" for timer in timers] + [""] * (2 - len(timers))
-            print(f"| `{task}` | {' | '.join(cells)} |", flush=True)
-
-    def warm(function: Callable[[], Any]) -> float:
-        function()
-        return time_call(function)
+            print(f"| `{task}` | {' | '.join(f'{best(t):.2g}' for t in timers)} |", flush=True)
 
     with tempfile.TemporaryDirectory() as work, threadpool_limits(1):
         os.chdir(work)
-        sizes = [prepare(getattr(args, size), Path(size)) for size in ("small", "large")]
-        os.mkdir("corpus")
-        for path in sorted(args.corpus.iterdir())[:10]:
-            shutil.copy(path, "corpus")
+        openmm.Platform.getPlatformByName("CPU").setPropertyDefaultValue("Threads", "1")
+        sizes = [prepare(getattr(args, size), Path(size)) for size in CORPUS_FILES]
+        for size, count in CORPUS_FILES.items():
+            os.mkdir(f"{size}/corpus")
+            for path in sorted(args.corpus.iterdir())[:count]:
+                shutil.copy(path, f"{size}/corpus")
         print(f"| Task | {sizes[0]:,} residues | {sizes[1]:,} residues |\n|---|---|---|")
-        large = dict(functions("large"))
-        for task, function in functions("small"):
-            timers = [partial(time_call, large[task])] if task in large else []
-            show(task, partial(warm, function), *timers)
-        for words in ON_EACH_SIZE:
-            timers = [partial(time_command, words.format(size)) for size in ("small", "large")]
-            show(f"rotamer {words.replace('{0}/', '')}", *timers)
+        for (task, small), (_, large) in zip(*map(functions, CORPUS_FILES), strict=True):
+            if args.only in task:
+                small()
+            show(task, partial(time_call, small), partial(time_call, large))
+        commands = [("rotamer", ROTAMER, words) for words in ON_EACH_SIZE]
+        commands += [("FASPR", [args.faspr], "-i {0}/bare.pdb -o out.pdb")] * bool(args.faspr)
+        for name, program, words in commands:
+            timers = [partial(time_command, program, words.format(size)) for size in CORPUS_FILES]
+            show(f"{name} {words.replace('{0}/', '')}", *timers)
         for words in ONCE:
-            show(f"rotamer {words.replace('small/', '')}", partial(time_command, words))
+            show(f"rotamer {words}", partial(time_command, ROTAMER, words))
 
 
 if __name__ == "__main__":

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import openmm
 from numpy.typing import NDArray
-from openmm import app, unit
+from openmm import app
 
 from openmm_forces.side_chains import SideChain, bonded_atoms, find_side_chains
 from rotamer_plugin.chemistry import RESIDUE_TYPES, STANDARD_NAME
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.geometry import dihedrals
 from rotamer_plugin.library.kinds import TYPES
+from rotamer_plugin.units import nanometres
 
 CHI_PATHS = {
     kind.name: ["N", "CA", "CB", *(atoms[3] for atoms in kind.chi_atoms)] if kind.n_chi else []
@@ -47,12 +48,6 @@ class Frame(NamedTuple):
         return np.where(atoms[..., 0] < 0, np.nan, angles)
 
 
-def _nanometres(value: Any) -> NDArray[np.float64]:
-    return np.array(
-        value.value_in_unit(unit.nanometer) if unit.is_quantity(value) else value, float
-    )
-
-
 def read_frame(source: Any, system: openmm.System, periodic: bool) -> Frame:
     """Take positions from a Context, a State, a Quantity, or plain nm."""
     if isinstance(source, openmm.Context):
@@ -61,10 +56,10 @@ def read_frame(source: Any, system: openmm.System, periodic: bool) -> Frame:
         source, vectors = source.getPositions(asNumpy=True), source.getPeriodicBoxVectors()
     else:
         vectors = system.getDefaultPeriodicBoxVectors()
-    xyz, count = _nanometres(source), system.getNumParticles()
+    xyz, count = nanometres(source), system.getNumParticles()
     if xyz.shape != (count, 3) or not np.isfinite(xyz).all():
         raise RotamerError(f"The system has {count} particles. Give a finite position for each.")
-    return Frame(xyz, np.array([_nanometres(vector) for vector in vectors]) if periodic else None)
+    return Frame(xyz, nanometres(vectors) if periodic else None)
 
 
 def torsion_atoms(side_chains: Sequence[SideChain]) -> NDArray[np.int64]:

@@ -16,6 +16,7 @@ from openmm_forces.relaxation.nonbonded import CHARGE, DEPTH, adapt_nonbonded, r
 from openmm_forces.relaxation.restraints import Guards, Tethers, held_wells
 from openmm_forces.relaxation.settings import RelaxSettings
 from openmm_forces.relaxation.stiffness import Stiffness
+from rotamer_plugin.collector import collector_paused
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.scene import Scene
 from rotamer_plugin.structure.peptides import backbone_torsions
@@ -39,6 +40,7 @@ _NM = 0.1  # In an angstrom.
 class Landscape:
     """Positions are (p + k, 3) in angstroms, as in `Molecule.xyz`."""
 
+    @collector_paused()
     def __init__(self, molecule: Molecule, settings: RelaxSettings) -> None:
         self.molecule, self.settings, self.guards = molecule, settings, Guards(molecule)
         self._centre = molecule.xyz.mean(axis=0)  # Single precision is finest near the origin.

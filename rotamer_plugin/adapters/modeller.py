@@ -11,6 +11,7 @@ from openmm import Vec3, unit
 from rotamer_plugin.adapters.columns import in_memory, refuse
 from rotamer_plugin.adapters.topology import open_ends, write_topology
 from rotamer_plugin.chemistry import CB
+from rotamer_plugin.collector import collector_paused
 from rotamer_plugin.packing.pack import pack
 from rotamer_plugin.packing.report import Report
 from rotamer_plugin.structure import Structure
@@ -79,6 +80,7 @@ def _read(model: Any, name: str) -> Structure:
     )
 
 
+@collector_paused()
 def _write(model: Any, structure: Structure) -> None:
     model.topology = write_topology(model.topology, structure.models[0])
     points = [Vec3(*point) for point in (structure.atoms.xyz / 10).tolist()]

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from openmm import app
 
 from rotamer_plugin.chemistry import SG, STRETCHED_DISULFIDE, C, O
+from rotamer_plugin.collector import collector_paused
 from rotamer_plugin.structure import Model
 from rotamer_plugin.structure.hydrogens import BONDED, find_parents
 
@@ -22,6 +23,7 @@ def open_ends(topology: app.Topology, model: Model) -> NDArray[np.bool_]:
     return last & ~np.isin(model.atoms.row, linked)
 
 
+@collector_paused()
 def write_topology(original: app.Topology, model: Model) -> app.Topology:
     """Return the topology of a model that was read from `original`, and edited since."""
     atoms, old_atoms = model.atoms, list(original.atoms())

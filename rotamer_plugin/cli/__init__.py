@@ -5,6 +5,8 @@ Only the module of the chosen subcommand is imported, and it imports the heavy c
 """
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -44,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # Spares a last, slow search of all that numba has made.
     try:
         return args.run(args) or 0
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

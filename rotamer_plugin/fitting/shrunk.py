@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from rotamer_plugin.fitting.bandwidth import KAPPAS, Curve, cross_validate
 from rotamer_plugin.fitting.sample import Sample, sparse_rows
@@ -72,6 +72,20 @@ def _steps(
             yield kappa * in_phi, kappa * in_psi, pool, _PRIOR[estimate] * relative * growth
 
 
+def _pooled(values: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Multiply the last axis by a pool, or to go back by its transpose."""
+    if pool.shape[0] == pool.shape[1]:  # Each rotamer alone.
+        return values
+    return (values.reshape(-1, len(pool)) @ pool).reshape(*values.shape[:-1], -1)
+
+
+def _near(values: np.ndarray, kappas: Sequence[float], pool: np.ndarray) -> np.ndarray:
+    """Return the sums of (36, 36, R) values near each cell, by group."""
+    if all(kappas):
+        return smooth(_pooled(values, pool), *kappas)
+    return _pooled(smooth(values, *kappas), pool)
+
+
 class Design:
     """A sample as sparse matrices that read the grid at each residue, and the maps they give."""
 
@@ -80,11 +94,15 @@ class Design:
         self._cells, self._weights = bilinear((sample.backbone + 180) / STEP)
         own = self._cells * self.size + sample.rotamer[:, None]
         self.read = sparse_rows(own, self._weights, CELLS * self.size)
+        self._grid = (SIDE, SIDE, self.size)
+        self._counts_near: dict[tuple, np.ndarray] = {}
 
     @cached_property
-    def _overlap(self) -> csr_array:
+    def _overlap(self) -> csr_array | coo_array:
         """Reads a map at each residue's own rotamer, and shares the values out among the cells."""
-        return (self.read.T @ self.read).tocsr()
+        matrix = self.read.T @ self.read
+        mostly_empty_rows = matrix.nnz < matrix.shape[0]
+        return matrix.tocoo() if mostly_empty_rows else matrix.tocsr()
 
     @cached_property
     def _any_overlap(self) -> csr_array:
@@ -93,55 +111,62 @@ class Design:
         return (read.T @ read).tocsr()
 
     def _observed(self, values: np.ndarray) -> np.ndarray:
-        return (self.read.T @ values.astype(np.float32)).reshape(CELLS, self.size)
+        return (self.read.T @ values.astype(np.float32)).reshape(self._grid)
 
     def _expected(self, model: np.ndarray) -> np.ndarray:
-        return (self._overlap @ model.ravel()).reshape(CELLS, self.size)
+        return (self._overlap @ model.ravel()).reshape(self._grid)
 
     @cached_property
     def _count(self) -> np.ndarray:
         return self._observed(np.ones(len(self.sample)))
 
+    def _count_near(self, kappas: Sequence[float], pool: np.ndarray) -> np.ndarray:
+        """The probabilities and every chi's mean ask for the same ones."""
+        if (key := (*kappas, id(pool))) not in self._counts_near:
+            self._counts_near[key] = _near(self._count, kappas, pool)
+        return self._counts_near[key]
+
     def probability(self, kappa: float) -> np.ndarray:
-        """Return P(r | cell) as (1296, R)."""
+        """Return P(r | cell) as (36, 36, R)."""
         k = self.kind.n_rotameric
         pools = _pools(self.kind, *([j] for j in range(k)), *(range(j) for j in range(2, k)))
-        model = np.full((CELLS, self.size), 1 / self.size, np.float32)
+        model = np.full(self._grid, 1 / self.size, np.float32)
         for *kappas, pool, prior in _steps("probability", kappa, pools, flat=0.5):
-            observed = smooth(self._count @ pool, *kappas)
-            expected = smooth(self._any_overlap @ (model @ pool), *kappas)
-            model = normalised(model * (((observed + prior) / (expected + prior)) @ pool.T))
+            by_group = _pooled(model, pool).reshape(CELLS, -1)
+            expected = smooth((self._any_overlap @ by_group).reshape(SIDE, SIDE, -1), *kappas)
+            model *= _pooled((self._count_near(kappas, pool) + prior) / (expected + prior), pool.T)
+            model = normalised(model)
         return model
 
     def _chi_pools(self, chi: int) -> list[np.ndarray]:
         return _pools(self.kind, [chi], range(chi + 1), range(chi + 2))
 
     def mean(self, kappa: float, chi: int) -> np.ndarray:
-        """Return (1296, R) degrees from the wells' centres."""
-        model = np.zeros((CELLS, self.size), np.float32)
+        """Return (36, 36, R) degrees from the wells' centres."""
+        model = np.zeros(self._grid, np.float32)
         observed = self._observed(self.sample.offset[:, chi])
         for *kappas, pool, prior in _steps("mean", kappa, self._chi_pools(chi), flat=3):
-            excess = smooth((observed - self._expected(model)) @ pool, *kappas)
-            model += (excess / (smooth(self._count @ pool, *kappas) + prior)) @ pool.T
+            excess = _near(observed - self._expected(model), kappas, pool)
+            model += _pooled(excess / (self._count_near(kappas, pool) + prior), pool.T)
         return model
 
     def sigma(self, kappa: float, chi: int, mean: np.ndarray) -> np.ndarray:
-        """Return the (1296, R) standard deviations about `mean`."""
-        model = np.full((CELLS, self.size), _START_SIGMA**2, np.float32)
+        """Return the (36, 36, R) standard deviations about `mean`."""
+        model = np.full(self._grid, _START_SIGMA**2, np.float32)
         squares = self._observed((self.sample.offset[:, chi] - self.read @ mean.ravel()) ** 2)
         for *kappas, pool, prior in _steps("variance", kappa, self._chi_pools(chi), flat=10):
-            observed = smooth(squares @ pool, *kappas) + prior * _START_SIGMA**2
-            expected = smooth(self._expected(model) @ pool, *kappas) + prior * _START_SIGMA**2
-            model *= (observed / expected) @ pool.T
+            observed = _near(squares, kappas, pool) + prior * _START_SIGMA**2
+            expected = _near(self._expected(model), kappas, pool) + prior * _START_SIGMA**2
+            model *= _pooled(observed / expected, pool.T)
         return np.sqrt(model).clip(*_SIGMA_RANGE)
 
     @cached_property
     def _chi_count(self) -> np.ndarray:
-        return (self.read.T @ self.sample.read_chi).toarray().reshape(CELLS, self.size, CHI_NODES)
+        return (self.read.T @ self.sample.read_chi).toarray().reshape(*self._grid, CHI_NODES)
 
     @cached_property
     def _independent_density(self) -> np.ndarray:
-        count = self._chi_count.sum(0)
+        count = self._chi_count.sum((0, 1))
         model = np.full_like(count, 1 / CHI_NODES)
         for chi_kappa, prior in [(2, 1), (8, 1), (8, 1), (30, 2), (30, 2), (120, 8), (500, 30)]:
             spread = smoother(chi_kappa, self.kind.period)
@@ -152,14 +177,21 @@ class Design:
         return model
 
     def density(self, kappa: float) -> np.ndarray:
-        """Return the non-rotameric chi's (1296, R, 36) shares."""
+        """Return the non-rotameric chi's (36, 36, R, 36) shares."""
         spread = smoother(_CHI_KAPPA, self.kind.period)
-        counts = (self._chi_count.reshape(-1, CHI_NODES) @ spread).reshape(self._chi_count.shape)
-        model = np.tile(self._independent_density, (CELLS, 1, 1))
+        model = np.tile(self._independent_density, (SIDE, SIDE, 1, 1))
+        observed: dict[tuple, np.ndarray] = {}
+
+        def along_chi(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+            return (values.reshape(-1, CHI_NODES) @ matrix).reshape(values.shape)
+
         for *kappas, _, prior in _steps("density", kappa, _pools(self.kind)):
-            expected = self._overlap @ model.reshape(-1, CHI_NODES) @ (_CHI_BLUR @ spread)
-            expected = smooth(expected.reshape(model.shape), *kappas)
-            model = normalised(model * (smooth(counts, *kappas) + prior) / (expected + prior))
+            if (key := (*kappas, prior)) not in observed:
+                observed[key] = along_chi(smooth(self._chi_count, *kappas), spread) + prior
+            expected = (self._overlap @ model.reshape(-1, CHI_NODES)).reshape(model.shape)
+            expected = along_chi(smooth(expected, *kappas), _CHI_BLUR @ spread)
+            model *= observed[key] / (expected + prior)
+            model = normalised(model)
         return model
 
 
@@ -179,17 +211,17 @@ def _losses(training: Sample, held_out: Sample) -> np.ndarray:
 
 def maps_at(design: Design, kappas: Sequence[float]) -> RotamerMaps:
     """`kappas` are of the probabilities, then of each chi."""
-    kind, grid = design.kind, (SIDE, SIDE, design.size)
+    kind = design.kind
     means = [design.mean(kappas[1 + chi], chi) for chi in range(kind.n_rotameric)]
     sigmas = [design.sigma(kappas[1 + chi], chi, mean) for chi, mean in enumerate(means)]
     mean = np.stack(means, -1).clip(-_FARTHEST_MEAN, _FARTHEST_MEAN)
     return RotamerMaps(
         kind,
         design.sample.count,
-        design.probability(kappas[0]).reshape(grid),
-        (mean.reshape(*grid, -1) + kind.centres).astype(np.float32),
-        np.stack(sigmas, -1).reshape(*grid, -1),
-        design.density(kappas[-1]).reshape(*grid, -1) if kind.residue.non_rotameric else None,
+        design.probability(kappas[0]),
+        (mean + kind.centres).astype(np.float32),
+        np.stack(sigmas, -1),
+        design.density(kappas[-1]) if kind.residue.non_rotameric else None,
     )
 
 

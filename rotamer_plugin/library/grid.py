@@ -11,6 +11,7 @@ AXIS = -180 + STEP * np.arange(SIDE)
 # The cubic B-spline. Row p is the factor of t**p in the weights of the nodes at -1, 0, 1 and 2.
 CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 NEIGHBOURS = np.roll(np.eye(SIDE), 1, 0) + np.roll(np.eye(SIDE), -1, 0)
+_WHOLE_CIRCLE = np.ones((1, SIDE), np.float32)
 # From values on a circle to the coefficients of the periodic spline through them. Symmetric.
 TO_SPLINE = np.linalg.inv((4 * np.eye(SIDE) + NEIGHBOURS) / 6)
 
@@ -31,9 +32,18 @@ def smoother(kappa: float, period: float = 360) -> np.ndarray:
 
 
 def smooth(values: np.ndarray, kappa_phi: float, kappa_psi: float) -> np.ndarray:
-    """Return the kernel-weighted sums of (36, 36, ...) or (1296, ...) values."""
-    along_phi = smoother(kappa_phi) @ values.reshape(SIDE, -1)
-    return (smoother(kappa_psi) @ along_phi.reshape(SIDE, SIDE, -1)).reshape(values.shape)
+    """Return the kernel-weighted sums of (36, 36, ...) values.
+
+    A kappa of 0 gives one sum for the whole circle, so that axis comes back with length 1.
+    """
+    over_phi, over_psi = (smoother(k) if k else _WHOLE_CIRCLE for k in (kappa_phi, kappa_psi))
+    sums = values.reshape(SIDE, SIDE, -1)
+    if not kappa_psi:  # The cheaper product first.
+        sums = over_psi @ sums
+    sums = (over_phi @ sums.reshape(SIDE, -1)).reshape(len(over_phi), *sums.shape[1:])
+    if kappa_psi:
+        sums = over_psi @ sums
+    return sums.reshape(*sums.shape[:2], *values.shape[2:])
 
 
 def normalised(values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import gemmi
 import numpy as np
 
+from rotamer_plugin.collector import collector_paused
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.structure.atoms import Atoms
 from rotamer_plugin.structure.mmcif import CifDocument, format_cif
@@ -37,6 +38,7 @@ def _converting(name: str) -> Iterator[None]:
         ) from error
 
 
+@collector_paused()
 def to_gemmi(document: Document, atoms: Atoms) -> gemmi.Structure:
     with _converting(document.name):
         if isinstance(document, CifDocument):
@@ -154,6 +156,7 @@ def _as_cif(structure: gemmi.Structure) -> bytes:
     return format_cif(structure.make_mmcif_document(groups))
 
 
+@collector_paused()
 def from_gemmi(source: gemmi.Structure, name: str) -> tuple[CifDocument, Atoms]:
     """Return a document, and its atoms at the object's full precision."""
     with _converting(name):
@@ -165,6 +168,7 @@ def from_gemmi(source: gemmi.Structure, name: str) -> tuple[CifDocument, Atoms]:
     return document, replace(document.atoms, xyz=np.array(xyz))
 
 
+@collector_paused()
 def from_openmm(source: Any, name: str) -> tuple[CifDocument, Atoms]:
     """Convert an object with `topology` and `positions`. Atoms keep the topology's order."""
     xyz, cell = openmm_coordinates(source, name)

@@ -7,30 +7,19 @@ from numpy.typing import NDArray
 
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.structure.atoms import Atoms, make_atoms
-
-
-def _angstroms(values: Any) -> NDArray[np.float64]:
-    from openmm import unit
-
-    if unit.is_quantity(values):  # Its own conversion makes a deep copy of every vector.
-        values, scale = values._value, values.unit.conversion_factor_to(unit.angstrom)
-    else:
-        scale = 10.0
-    if len(values) and unit.is_quantity(values[0]):
-        values, scale = [value.value_in_unit(unit.angstrom) for value in values], 1.0
-    return scale * np.array(values, float).reshape(-1, 3)
+from rotamer_plugin.units import nanometres
 
 
 def openmm_coordinates(
     source: Any, name: str
 ) -> tuple[NDArray[np.float64], tuple[float, ...] | None]:
     """Return (m, 3) positions, and the box's three lengths and three angles, if it has one."""
-    topology, xyz = source.topology, _angstroms(source.positions)
+    topology, xyz = source.topology, 10 * nanometres(source.positions).reshape(-1, 3)
     if len(xyz) != topology.getNumAtoms():
         raise RotamerError(f"{name}: has {topology.getNumAtoms()} atoms but {len(xyz)} positions.")
     if (box := topology.getPeriodicBoxVectors()) is None:
         return xyz, None
-    edges = _angstroms(box)
+    edges = 10 * nanometres(box)
     lengths = np.linalg.norm(edges, axis=1)
     cosines = (edges @ edges.T / np.outer(lengths, lengths))[[1, 0, 0], [2, 2, 1]]
     return xyz, (*lengths.tolist(), *np.degrees(np.arccos(cosines)).tolist())
