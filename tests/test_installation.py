@@ -1,6 +1,7 @@
 """The command starts light, and runs from a read-only install with no home to write to."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -59,3 +60,16 @@ def test_the_reference_lists_every_public_name(package):
         name for name in package.__all__ if f"`{name}(" in reference or f"`{name}`" in reference
     ]
     assert listed == package.__all__
+
+
+def test_packages_import_only_from_the_rows_above_them():
+    table = (ROOT / "docs" / "architecture.md").read_text().split("| Package |")[1].split("\n\n")[0]
+    rows = [re.findall(r"`(\w+)(?:/|\.py)`", line.split("|")[1]) for line in table.split("\n")[2:]]
+    level = {name: number for number, names in enumerate(rows) for name in names}
+    assert level["cli"] > level["openmm_forces"] > level["packing"] > 0
+    for path in [*ROOT.glob("rotamer_plugin/**/[a-z]*.py"), *ROOT.glob("openmm_forces/**/*.py")]:
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        own = parts[parts[0] == "rotamer_plugin"]
+        imports = re.findall(r"from (?:rotamer_plugin\.(\w+)|(openmm_forces))", path.read_text())
+        for used in {"".join(names) for names in imports} - {own}:
+            assert level.get(used, 0) < max(level.get(own, 0), 1), (path, used)

@@ -7,7 +7,9 @@ import re
 
 import numpy as np
 import pytest
+from forces_helpers import KT, bare, ubiquitin
 
+from openmm_forces import add_rotamer_forces
 from rotamer_plugin import RotamerError, export, load_library
 from rotamer_plugin.cli import main
 from rotamer_plugin.geometry import wrap
@@ -165,3 +167,14 @@ def test_the_published_library_agrees_with_ours(shared):
         assert np.abs(ours.probability[cell] - theirs.probability[cell]).max() < 0.15
         common = theirs.probability[cell] > 0.1
         assert np.abs(wrap(np.degrees(ours.mean[cell] - theirs.mean[cell]), 360))[common].max() < 8
+
+
+@pytest.mark.parametrize("form", ["free", "locked"])
+def test_a_text_library_gives_the_forces_of_its_source(folder, form):
+    topology, xyz = ubiquitin()[:2]
+    found = []
+    for options in ({"library": folder}, {"smoothing": 0}):
+        forces = add_rotamer_forces(bare(topology), topology, form=form, positions=xyz, **options)
+        found.append(np.array([*forces.energies(xyz).values()]) / KT)
+    assert np.median(np.abs(found[0] - found[1])) < 0.1
+    assert np.corrcoef(found)[0, 1] > 0.99

@@ -20,11 +20,11 @@ from openmm_forces.calibration.target import Target, shipped_targets, targets_of
 from openmm_forces.correction import ENDS, Correction, MapsByResidue
 from openmm_forces.splines import along, basis, knots, through
 from openmm_forces.tables import Map, has_rotamer_forces
-from rotamer_plugin.batches.workers import map_jobs
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.library.grid import SIDE
 from rotamer_plugin.library.load import LibrarySource
+from rotamer_plugin.parallel.workers import map_jobs
 from rotamer_plugin.progress import progress
 
 FEWEST_CYCLES = 100

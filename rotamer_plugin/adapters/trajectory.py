@@ -21,12 +21,12 @@ from rotamer_plugin.adapters.frames import (
     mdtraj,
 )
 from rotamer_plugin.adapters.topology import open_ends, write_topology
-from rotamer_plugin.batches.workers import run_each
 from rotamer_plugin.chemistry import CYS
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.files import atomic_output, protect
 from rotamer_plugin.packing.pack import pack
+from rotamer_plugin.parallel.workers import run_each
 from rotamer_plugin.progress import progress
 from rotamer_plugin.structure import Structure
 from rotamer_plugin.structure.atoms import Atoms, Header, Link

@@ -1,1 +1,1 @@
-"""Running one job on each of many files, on one machine or on a cluster."""
+"""Running a command on each of many files."""

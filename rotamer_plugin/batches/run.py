@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 from rotamer_plugin.batches.tasks import Task, Tasks
-from rotamer_plugin.batches.workers import run_each
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.files import atomic_output, remove_drafts
+from rotamer_plugin.parallel.workers import run_each
 from rotamer_plugin.progress import progress
 from rotamer_plugin.tables import format_rows
 

@@ -36,7 +36,7 @@ def run_command(
     **options: Any,
 ) -> int:
     """Call a batch function, print errors as they come, and return the exit status."""
-    from rotamer_plugin.batches.workers import dask_executor
+    from rotamer_plugin.parallel.workers import dask_executor
 
     last_error = ""
 

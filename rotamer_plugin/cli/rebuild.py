@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rotamer_plugin.adapters.trajectory import pack_trajectory
-    from rotamer_plugin.batches.workers import dask_executor
+    from rotamer_plugin.parallel.workers import dask_executor
 
     names = ("output", "stride", "jobs", "only_missing", "select", "fix")
     options = {name: getattr(args, name) for name in names} | settings_given(args)

@@ -48,12 +48,12 @@ def _number(row: dict[str, str], *names: str) -> float | None:
     return None
 
 
-def _words(line: str) -> list[str]:
-    """A spreadsheet's cell may be empty, or hold spaces."""
+def _words(line: str, header: list[str]) -> list[str]:
+    """In a table with a pdb column, a cell between tabs may be empty, or hold spaces."""
     line = line.partition("#")[0]
-    words = re.findall(r'[^\s,;"]+', line)
     cells = [cell.strip(' "') for cell in line.split("\t")]
-    return cells if cells[1:] and cells[:1] == words[:1] else words
+    is_table = len(cells) > 1 and "pdb" in [*header, *map(str.lower, cells)]
+    return cells if is_table else re.findall(r'[^\s,;"]+', line)
 
 
 def read_chain_list(path: PathLike) -> dict[str, Entry]:
@@ -71,7 +71,7 @@ def read_chain_list(path: PathLike) -> dict[str, Entry]:
     listed: dict[str, Entry] = {}
     header: list[str] = []
     for number, line in enumerate(lines.splitlines(), 1):
-        if not (words := _words(line)):
+        if not any(words := _words(line, header)):
             continue
         row = dict(zip(header, words, strict=False))
         if row.get("pdb") and row.get("chain"):
@@ -86,7 +86,7 @@ def read_chain_list(path: PathLike) -> dict[str, Entry]:
                 "PDB code and chain, such as 1ABCA."
             )
         else:
-            header = [word.lower() for word in words]
+            header = header if "pdb" in header and "chain" in header else [*map(str.lower, words)]
             continue
         earlier = listed.get(code, Entry(Path(code)))
         whole = not chain or (code in listed and not earlier.chains)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from rotamer_plugin.batches.workers import map_jobs
 from rotamer_plugin.errors import RotamerError
 from rotamer_plugin.filenames import PathLike
 from rotamer_plugin.files import check_writable, protect
@@ -20,6 +19,7 @@ from rotamer_plugin.fitting.settings import FitSettings
 from rotamer_plugin.library.archive import encode, read_library, write_library
 from rotamer_plugin.library.kinds import TYPES
 from rotamer_plugin.library.model import Library
+from rotamer_plugin.parallel.workers import map_jobs
 from rotamer_plugin.progress import progress
 
 FEWEST = 10  # Residues of a kind, which must also come from two folds.

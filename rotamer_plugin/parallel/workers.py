@@ -39,7 +39,7 @@ def run_each(
     if executor is None and jobs == 1:
         yield from (ready(item) or function(item) for item in items)
         return
-    from rotamer_plugin.batches.pool import WorkerPool
+    from rotamer_plugin.parallel.pool import WorkerPool
 
     pending: deque[tuple[Item, Future]] = deque()
 
