@@ -2,7 +2,7 @@
 
     python benchmarks/forces_cost.py PROTEIN.pdb [--platform CUDA]
 
-On the CPU platform times are CPU times, so set OPENMM_CPU_THREADS=1. Memory needs Linux.
+With OPENMM_CPU_THREADS=1 times are CPU times, and otherwise by the clock. Memory needs Linux.
 """
 
 import argparse
@@ -32,7 +32,8 @@ def main() -> None:
     parser.add_argument("--platform", default="CPU")
     args = parser.parse_args()
     platform = openmm.Platform.getPlatformByName(args.platform)
-    clock = time.process_time if args.platform == "CPU" else time.perf_counter
+    one_thread = args.platform == "CPU" and os.environ.get("OPENMM_CPU_THREADS") == "1"
+    clock = time.process_time if one_thread else time.perf_counter
 
     def start(system: openmm.System, positions: list) -> openmm.Context:
         context = openmm.Context(system, openmm.VerletIntegrator(1e-9), platform)

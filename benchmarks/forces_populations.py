@@ -1,7 +1,7 @@
 """What the forces do to capped residues in implicit solvent.
 
     python benchmarks/forces_populations.py amber14      # or amber19, charmm36
-    python benchmarks/forces_populations.py amber14 --raw --dynamics 100
+    python benchmarks/forces_populations.py amber14 --raw
     python benchmarks/forces_populations.py none         # the free form without a force field
 
 A distance is half the summed difference between sampled and target populations, in points, with the
@@ -13,16 +13,14 @@ shares from the other's. "pooled" weighs the samples of both runs by each energy
 """
 
 import argparse
-import copy
-import dataclasses
 import sys
 
 import numpy as np
 import openmm
+from forces_common import FILES, SEED, with_forces
 from openmm import app
 from scipy.stats import sem
 
-import openmm_forces
 from openmm_forces.add import force_library
 from openmm_forces.calibration.capped import CappedResidue, capped_residue
 from openmm_forces.calibration.reweighting import unbiased_weights
@@ -34,15 +32,6 @@ from openmm_forces.residues import select_side_chains
 from openmm_forces.splines import total
 from openmm_forces.tables import Map
 from rotamer_plugin.tables import format_rows
-
-FILES = {"amber14": "amber14-all.xml", "amber19": "amber19-all.xml", "charmm36": "charmm36.xml"}
-SEED = 1000  # Calibration used 0 to 37.
-
-
-def with_forces(capped: CappedResidue, **options: object) -> CappedResidue:
-    system = copy.deepcopy(capped.system)
-    openmm_forces.add_rotamer_forces(system, capped.topology, **options)
-    return dataclasses.replace(capped, system=system)
 
 
 def distances(variant: str, samples: np.ndarray, target: Target) -> tuple[float, float]:
@@ -85,19 +74,6 @@ def basin_shifts(plain: np.ndarray, corrected: np.ndarray, maps: list[Map]) -> d
     return columns
 
 
-def transitions(capped: CappedResidue, picoseconds: int) -> int:
-    integrator = openmm.LangevinMiddleIntegrator(300, 1, 0.004)
-    integrator.setRandomNumberSeed(SEED)
-    platform = openmm.Platform.getPlatformByName("Reference")
-    simulation = app.Simulation(capped.topology, capped.system, integrator, platform)
-    simulation.context.setPositions(capped.positions)
-    simulation.minimizeEnergy()
-    simulation.context.setVelocitiesToTemperature(300, SEED)
-    simulation.reporters.append(reporter := openmm_forces.RotamerReporter(None, 250))
-    simulation.step(250 * picoseconds)
-    return sum(sum(hops.values()) for hops in reporter.transitions().values())
-
-
 def alone(capped: CappedResidue, phi: float, psi: float) -> CappedResidue:
     """Keep bonds and angles, hold the backbone, and add the free form."""
     held = with_forces(capped)
@@ -118,7 +94,6 @@ def main() -> None:
     parser.add_argument("force_field", choices=[*FILES, "none"])
     parser.add_argument("--cycles", type=int, default=10_000)
     parser.add_argument("--raw", action="store_true", help="also the uncorrected free form")
-    parser.add_argument("--dynamics", type=int, default=0, metavar="PS", help="count transitions")
     parser.add_argument("--residues", nargs="+", default=list(CALIBRATED.values()))
     args = parser.parse_args()
     name = args.force_field
@@ -143,8 +118,6 @@ def main() -> None:
             row[f"chi {arm}"], row[f"rotamer {arm}"] = distances(
                 variant, runs[arm], targets[variant]
             )
-            if args.dynamics:
-                row[f"transitions {arm}"] = transitions(model, args.dynamics)
         if name != "none":
             maps = load_correction(name).maps_of(variant, True, True)
             row |= basin_shifts(runs["plain"], runs["corrected"], maps)
