@@ -104,6 +104,26 @@ def test_second_run_settles_a_well_that_the_first_never_saw():
     assert errors[1] < 0.03 < 0.1 < errors[0]
 
 
+def test_polishing_brings_a_flat_group_closer_where_the_correction_is_steep(monkeypatch):
+    rng, size = np.random.default_rng(2), 200_000
+    backbone = rng.vonmises([-1.4, 0], [12, 0], (size, 2))
+    chi1, chi2 = rng.choice(np.radians([60, 180, -60]), size), rng.uniform(-np.pi, np.pi, size)
+    states = np.column_stack([backbone, chi1, chi2])
+    own = np.exp(2 * np.cos(3 * chi2) + 2 * np.sin(backbone[:, 1]) * np.sin(chi2))
+    wanted = np.tile(softmax(2 * np.sin(axes_of("ASN")[1].centres)), 3) / 3
+
+    def distance():
+        fit, weight = CorrectionFit("ASN", flat_target(wanted)), own
+        for count in (4000, 8000):
+            maps = fit.add(rng.choice(states, count, p=weight / weight.sum()))
+            weight = own * np.exp(-total(maps, states))
+        return np.abs(populations("ASN", states, weight) - wanted).sum() / 2
+
+    polished = distance()
+    monkeypatch.setattr("openmm_forces.calibration.fit._POLISHES", 0)
+    assert polished < 0.05 < 0.06 < distance()
+
+
 def test_pooled_weights_undo_a_known_bias():
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(0, 1, 2000), rng.normal(2, 1, 20000)])  # A bias of -2x.

@@ -24,6 +24,8 @@ from openmm_forces.tables import Map
 
 _PRIOR = 4.0  # The expected size of the leading terms, in kT.
 _SAMPLES_PER_INDEPENDENT = 5
+_RIDGE = _SAMPLES_PER_INDEPENDENT / _PRIOR**2
+_POLISHES = 3
 _BACKBONE_KNOTS, _CHI_KNOTS = 18, 24
 _LEVEL_KAPPA, _LEVEL_PRIOR_COUNT = 20.0, 10.0
 
@@ -47,10 +49,13 @@ def _state_design(axes: list[Axis], group: tuple[int, ...]) -> NDArray[np.float6
 
 
 class CorrectionFit:
-    """Takes runs one after another, each sampled under the maps that the last one returned."""
+    """Takes runs one after another, each sampled under the maps that the last one returned.
 
-    def __init__(self, variant: str, target: Target) -> None:
-        self._target, self._axes = target, axes_of(variant)
+    left_bias : kT, times sin(phi), by which the energy was lowered in every run.
+    """
+
+    def __init__(self, variant: str, target: Target, left_bias: float = 0.0) -> None:
+        self._target, self._axes, self._left_bias = target, axes_of(variant), left_bias
         self._groups = _chi_groups(len(self._axes))
         self._first, *self._others = [_state_design(self._axes, g) for g in [(0,), *self._groups]]
         backbone = _backbone_features(np.zeros(1), np.zeros(1)).shape[1]
@@ -67,13 +72,30 @@ class CorrectionFit:
         self._offsets.append(np.log(self._target.at(run[:, :2])) - applied)
         samples = np.concatenate(self._runs)
         self._weights = self._most_likely(samples, np.concatenate(self._offsets))
-        maps = self._maps()
         biases = [np.zeros(len(samples)), *(total(old, samples) for old in self._corrections)]
         share = unbiased_weights(np.array(biases), [len(run) for run in self._runs])
-        level = _backbone_level(samples, len(samples) * share, total(maps, samples))
-        maps[0].coefficients[:] += through(level)[..., None]
-        self._corrections.append(maps)
-        return maps
+        # Samples of the force field alone are too far from the target to be reweighted to it.
+        for _ in range(_POLISHES if self._corrections and not self._axes[-1].sharpness else 0):
+            energy = total(self._maps(samples, share), samples)
+            self._polish(samples, share * np.exp(-energy - self._left_bias * np.sin(samples[:, 0])))
+        self._corrections.append(self._maps(samples, share))
+        return self._corrections[-1]
+
+    def _polish(self, samples: NDArray, weight: NDArray) -> None:
+        """Take a Newton step of the chi terms from the weighted populations to the target's.
+
+        A flat group's term is not level across a bin, as the likelihood takes it to be. It also has
+        to serve every phi and psi, so the basins must count as they do in a real run.
+        """
+        weight = weight / weight.sum()
+        wanted, design = weight @ self._target.at(samples[:, :2]), np.hstack(self._others)
+        found = np.bincount(state_of(self._axes, samples), weight, len(wanted))
+        # The even share keeps a state that went unseen from being raised without end.
+        stiffness = (found + wanted + 2 / len(wanted)) / 2
+        centred = design - wanted @ design
+        ridge = _RIDGE * (weight @ weight) * np.eye(design.shape[1])
+        curvature = centred.T @ (stiffness[:, None] * centred) + ridge
+        self._weights[self._ends[0] :] += np.linalg.solve(curvature, (found - wanted) @ centred)
 
     def _split(self, weights: NDArray) -> list[NDArray]:
         main, *rest = np.split(weights, self._ends[:-1])
@@ -88,19 +110,19 @@ class CorrectionFit:
     def _most_likely(self, samples: NDArray, offsets: NDArray) -> NDArray:
         backbone = _backbone_features(*samples.T[:2])
         seen = np.arange(len(samples)), state_of(self._axes, samples)
-        ridge = _SAMPLES_PER_INDEPENDENT / _PRIOR**2
 
         def loss(weights: NDArray) -> tuple[float, NDArray]:
             excess = softmax(offsets + self._shifts(weights, backbone), axis=1)
-            value = -np.log(excess[seen]).sum() + ridge * weights @ weights / 2
+            value = -np.log(excess[seen]).sum() + _RIDGE * weights @ weights / 2
             excess[seen] -= 1
             main, by_state = backbone.T @ (excess @ self._first), excess.sum(0)
             slopes = [main.ravel(), *(by_state @ design for design in self._others)]
-            return value, np.concatenate(slopes) + ridge * weights
+            return value, np.concatenate(slopes) + _RIDGE * weights
 
         return minimize(loss, self._weights, jac=True, method="L-BFGS-B", tol=1e-7).x
 
-    def _maps(self) -> list[Map]:
+    def _maps(self, samples: NDArray, share: NDArray) -> list[Map]:
+        """`share` weighs the samples into those of the force field alone."""
         main, *rest = self._split(self._weights)
         phi, psi = np.meshgrid(knots(_BACKBONE_KNOTS), knots(_BACKBONE_KNOTS), indexing="ij")
         grid = np.column_stack([phi.ravel(), psi.ravel()])
@@ -115,6 +137,8 @@ class CorrectionFit:
             for axis, index in enumerate(group):
                 table = along(at_knots[index], table, axis)
             maps.append(Map(tuple(2 + index for index in group), through(table)))
+        level = _backbone_level(samples, len(samples) * share, total(maps, samples))
+        maps[0].coefficients[:] += through(level)[..., None]
         return maps
 
 

@@ -1,5 +1,6 @@
 """Calibrating a force field: sample every capped residue, then fit its correction."""
 
+from openmm_forces.calibration.sampling import LEFT_BIAS
 import copy
 import os
 from collections.abc import Sequence
@@ -94,7 +95,7 @@ def calibrate(
 def _calibrate_residue(work: _Work) -> list[Map]:
     """Sample the force field alone, then twice as long under the correction that this gives."""
     variant, capped, target, cycles, temperature, seed = work
-    fit = CorrectionFit(variant, target)
+    fit = CorrectionFit(variant, target, LEFT_BIAS)
     sample = partial(sample_torsions, temperature=temperature, favour_left=True)
     first = fit.add(sample(capped, cycles // 3, seed=2 * seed))
     system = copy.deepcopy(capped.system)

@@ -16,6 +16,7 @@ from openmm_forces.side_chains import bonded_atoms
 from openmm_forces.tables import GAS_CONSTANT
 from rotamer_plugin.geometry import dihedrals, wrap
 
+LEFT_BIAS = 1.4  # kT, times sin(phi), by which `favour_left` lowers the energy.
 _JUMPS, _STEPS = 8, 4  # In one cycle.
 _RING_STEPS = 32  # Only dynamics can flip the ring of proline.
 _RING_DIP, _RING_WIDTH = 2.5, 0.3  # kT and radians of a bias that lowers the ring's barrier.
@@ -63,7 +64,7 @@ def sample_torsions(
     kt = GAS_CONSTANT * temperature
     system = copy.deepcopy(capped.system)
     if favour_left:
-        _add_bias(system, torsions[0], f"{-1.4 * kt}*sin(theta)")
+        _add_bias(system, torsions[0], f"{-LEFT_BIAS * kt}*sin(theta)")
     if side_chain.name in ("SER", "THR", "CYS"):  # The polar hydrogen is as slow as a chi.
         _, ca, cb, end = torsions[2]
         torsions += [(ca, cb, end, hydrogen) for hydrogen in bonded[end] if hydrogen != cb]
