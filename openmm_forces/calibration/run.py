@@ -1,6 +1,5 @@
 """Calibrating a force field: sample every capped residue, then fit its correction."""
 
-from openmm_forces.calibration.sampling import LEFT_BIAS
 import copy
 import os
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from openmm import app, unit
 from openmm_forces.add import add_rotamer_forces, force_library, kelvin
 from openmm_forces.calibration.capped import CappedResidue, capped_residue
 from openmm_forces.calibration.fit import CorrectionFit
-from openmm_forces.calibration.sampling import sample_torsions
+from openmm_forces.calibration.sampling import LEFT_BIAS, sample_torsions
 from openmm_forces.calibration.states import CALIBRATED
 from openmm_forces.calibration.target import Target, shipped_targets, targets_of
 from openmm_forces.correction import ENDS, Correction, MapsByResidue
