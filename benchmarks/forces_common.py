@@ -1,15 +1,10 @@
 """What the benchmarks of the OpenMM forces share."""
 
-import copy
-import dataclasses
 import random
 
 import openmm
 from openmm import app
 from pdbfixer import PDBFixer
-
-import openmm_forces
-from openmm_forces.calibration.capped import CappedResidue
 
 FILES = {"amber14": "amber14-all.xml", "amber19": "amber19-all.xml", "charmm36": "charmm36.xml"}
 SEED = 1000  # Calibration used 0 to 37.
@@ -38,9 +33,3 @@ def bare_system(particles: int) -> openmm.System:
     for _ in range(particles):
         system.addParticle(12.0)
     return system
-
-
-def with_forces(capped: CappedResidue, **options: object) -> CappedResidue:
-    system = copy.deepcopy(capped.system)
-    openmm_forces.add_rotamer_forces(system, capped.topology, **options)
-    return dataclasses.replace(capped, system=system)

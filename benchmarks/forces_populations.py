@@ -17,7 +17,7 @@ import sys
 
 import numpy as np
 import openmm
-from forces_common import FILES, SEED, with_forces
+from forces_common import FILES, SEED
 from openmm import app
 from scipy.stats import sem
 
@@ -76,7 +76,7 @@ def basin_shifts(plain: np.ndarray, corrected: np.ndarray, maps: list[Map]) -> d
 
 def alone(capped: CappedResidue, phi: float, psi: float) -> CappedResidue:
     """Keep bonds and angles, hold the backbone, and add the free form."""
-    held = with_forces(capped)
+    held = capped.with_forces()
     for index, force in reversed(list(enumerate(capped.system.getForces()))):
         if not isinstance(force, openmm.HarmonicBondForce | openmm.HarmonicAngleForce):
             held.system.removeForce(index)
@@ -109,9 +109,9 @@ def main() -> None:
                 continue
             arms = {"helix": alone(capped, -63, -42), "sheet": alone(capped, -120, 130)}
         else:
-            arms = {"plain": capped, "corrected": with_forces(capped, correction=name)}
+            arms = {"plain": capped, "corrected": capped.with_forces(correction=name)}
             if args.raw:
-                arms["raw"] = with_forces(capped)
+                arms["raw"] = capped.with_forces()
         row, runs = {"residue": residue}, {}
         for number, (arm, model) in enumerate(arms.items()):
             runs[arm] = sample_torsions(model, args.cycles, 300.0, seed + 100 * number)

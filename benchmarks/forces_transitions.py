@@ -9,7 +9,7 @@ compare, and the forces keep the strength that they have at 300 K.
 import argparse
 
 import openmm
-from forces_common import FILES, SEED, with_forces
+from forces_common import FILES, SEED
 from openmm import app
 
 import openmm_forces
@@ -43,9 +43,9 @@ def main() -> None:
     force_field, rows = app.ForceField(FILES[args.force_field]), []
     for residue in CALIBRATED.values():
         capped = capped_residue(force_field, residue)
-        arms = {"plain": capped, "corrected": with_forces(capped, correction=args.force_field)}
+        arms = {"plain": capped, "corrected": capped.with_forces(correction=args.force_field)}
         if args.raw:
-            arms["raw"] = with_forces(capped)
+            arms["raw"] = capped.with_forces()
         row = {}
         for arm, model in arms.items():
             row[arm], row[f"{arm} chi1"] = transitions(model, args.picoseconds, args.kelvin)

@@ -26,6 +26,7 @@ import gemmi
 import mdtraj
 import numpy as np
 import openmm
+from forces_common import bare_system
 from openmm import app
 from threadpoolctl import threadpool_limits
 
@@ -100,9 +101,7 @@ def functions(size: str) -> Iterator[tuple[str, Callable[[], Any]]]:
     residue = structure.models[0].labels.residue_label(int((scene.types == 10).argmax())).split()[1]
 
     def add_forces(**options: Any) -> tuple[openmm.System, Any]:
-        system = openmm.System()
-        for _ in range(pdbs[1].topology.getNumAtoms()):
-            system.addParticle(12.0)
+        system = bare_system(pdbs[1].topology.getNumAtoms())
         return system, openmm_forces.add_rotamer_forces(system, pdbs[1].topology, **options)
 
     system, locked = add_forces(form="locked", positions=pdbs[1].positions)

@@ -1,9 +1,11 @@
 """One residue between an acetyl and an N-methyl cap, in implicit solvent."""
 
+import copy
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import openmm
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from openmm import app, unit
 from openmm.app.internal.customgbforces import GBSAOBC2Force
 
+from openmm_forces.add import add_rotamer_forces
 from rotamer_plugin.errors import RotamerError
 
 _TAUTOMERS = ("HID", "HIE")
@@ -23,6 +26,12 @@ class CappedResidue:
     topology: app.Topology
     system: openmm.System
     positions: NDArray[np.float64]
+
+    def with_forces(self, **options: Any) -> "CappedResidue":
+        """Return a copy that has the forces of `add_rotamer_forces`."""
+        system = copy.deepcopy(self.system)
+        add_rotamer_forces(system, self.topology, **options)
+        return replace(self, system=system)
 
 
 def capped_residue(force_field: app.ForceField, name: str) -> CappedResidue:

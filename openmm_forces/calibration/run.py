@@ -1,9 +1,7 @@
 """Calibrating a force field: sample every capped residue, then fit its correction."""
 
-import copy
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from openmm import app, unit
 
-from openmm_forces.add import add_rotamer_forces, force_library, kelvin
+from openmm_forces.add import force_library, kelvin
 from openmm_forces.calibration.capped import CappedResidue, capped_residue
 from openmm_forces.calibration.fit import CorrectionFit
 from openmm_forces.calibration.sampling import LEFT_BIAS, sample_torsions
@@ -97,10 +95,10 @@ def _calibrate_residue(work: _Work) -> list[Map]:
     fit = CorrectionFit(variant, target, LEFT_BIAS)
     sample = partial(sample_torsions, temperature=temperature, favour_left=True)
     first = fit.add(sample(capped, cycles // 3, seed=2 * seed))
-    system = copy.deepcopy(capped.system)
-    correction = Correction({(variant, True, True): first}, temperature, {})
-    add_rotamer_forces(system, capped.topology, correction=correction)
-    return fit.add(sample(replace(capped, system=system), cycles - cycles // 3, seed=2 * seed + 1))
+    corrected = capped.with_forces(
+        correction=Correction({(variant, True, True): first}, temperature, {})
+    )
+    return fit.add(sample(corrected, cycles - cycles // 3, seed=2 * seed + 1))
 
 
 def _at_chain_end(first: Map, target: Target, present: tuple[bool, bool]) -> Map:

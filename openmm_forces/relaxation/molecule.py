@@ -44,6 +44,7 @@ class Molecule:
     dummy : (p,) Particles that only the force field's templates need.
     fixed : (p,) Particles held in place: by request, or by a bond to an obstacle.
     bonds : (b, 2)
+    child, parent : The model's hydrogens, and the atom that each is bonded to.
     scene : The model's, with the obstacles of a frame and of the crystal.
     obstacles : (k,) The atomic numbers of those that follow the particles in `xyz`.
     xyz : (p + k, 3) Starting positions in angstroms.
@@ -53,7 +54,7 @@ class Molecule:
         self.model, scene = model, model.scene
         self.scene = surrounded(model, settings)
         self.residues = np.flatnonzero(runnable(model))
-        self._child, self._parent = find_parents(model)
+        self.child, self.parent = find_parents(model)
         given = np.zeros((len(scene), 14), np.int64)
         np.add.at(given, self._given_hydrogens()[1:], 1)
         self.hydrogens = choose_hydrogens(model, given, self.residues)
@@ -113,10 +114,10 @@ class Molecule:
 
     def _given_hydrogens(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the input's hydrogens on the scene's atoms, with their residue and slot."""
-        residues, parent = self.model.residues, self._parent
+        residues, parent = self.model.residues, self.parent
         residue, slot = self.model.scene_index[residues.of_atom[parent]], residues.slot[parent]
-        kept = (residue >= 0) & (slot >= 0) & residues.major[parent] & residues.major[self._child]
-        return self._child[kept], residue[kept], slot[kept]
+        kept = (residue >= 0) & (slot >= 0) & residues.major[parent] & residues.major[self.child]
+        return self.child[kept], residue[kept], slot[kept]
 
     def _find_bonds(self) -> NDArray[np.int64]:
         scene, index = self.model.scene, self.index

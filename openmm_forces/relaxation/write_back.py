@@ -8,7 +8,6 @@ from openmm_forces.relaxation.molecule import Molecule
 from rotamer_plugin.chemistry import CA, CB, C, N, O
 from rotamer_plugin.geometry import superposed
 from rotamer_plugin.structure.atoms import Atoms
-from rotamer_plugin.structure.hydrogens import find_parents
 
 
 def to_atoms(molecule: Molecule, xyz: np.ndarray, hydrogens: bool) -> Atoms:
@@ -18,7 +17,7 @@ def to_atoms(molecule: Molecule, xyz: np.ndarray, hydrogens: bool) -> Atoms:
     step = np.zeros_like(model.xyz)
     _carry_other_conformers(molecule, xyz, step)
     step[molecule.source[moved]] = xyz[moved] - model.xyz[molecule.source[moved]]
-    child, parent = find_parents(model)
+    child, parent = molecule.child, molecule.parent
     riders = ~np.isin(child, molecule.source)
     step[child[riders]] = step[parent[riders]]
     atoms = replace(model.atoms, xyz=model.atoms.xyz + step)
@@ -26,9 +25,7 @@ def to_atoms(molecule: Molecule, xyz: np.ndarray, hydrogens: bool) -> Atoms:
     new = (molecule.source < 0) & ~molecule.dummy & ((molecule.element > 1) | hydrogens)
     residue, slot = molecule.residue[new], molecule.slot[new]
     like = model.atom_index[residue, np.where(slot == O, C, slot)]
-    last = np.zeros(len(model.residues), np.int64)
-    last[model.residues.of_atom] = np.arange(len(atoms))
-    after = np.where(slot == O, like, last[model.scene_residues[residue]])
+    after = np.where(slot == O, like, model.residues.last[model.scene_residues[residue]])
     shift = 0 if model.shift is None else model.shift[like]
     return atoms.insert(after, like, molecule.name[new], molecule.element[new], xyz[new] - shift)
 

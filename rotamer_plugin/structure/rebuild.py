@@ -45,14 +45,12 @@ def replace_side_chains(
         mutated = np.zeros(len(scene), bool) if mutated is None else mutated
         edit = follow_heavy_atoms(model, xyz, changed, mutated)
         keep[edit.removed] = False
-        last = np.zeros(len(model.residues), np.int64)
-        last[model.residues.of_atom] = np.arange(len(atoms))
         moved = np.concatenate([moved, edit.moved])
         moved_xyz = np.concatenate([moved_xyz, edit.moved_xyz])
         residue, slot = np.concatenate([[residue, slot], [edit.residue, edit.slot]], axis=1)
         names, new_xyz = np.concatenate([names, edit.name]), np.concatenate([new_xyz, edit.xyz])
         elements = np.concatenate([elements, np.ones(len(edit.name), np.int64)])
-        after = np.concatenate([after, last[model.scene_residues[edit.residue]]])
+        after = np.concatenate([after, model.residues.last[model.scene_residues[edit.residue]]])
 
     # In a wrapped frame each atom goes back to the image that it, or its model atom, was in.
     like = _nearest_given(model, residue, slot)

@@ -44,6 +44,13 @@ class Residues:
     def __len__(self) -> int:
         return len(self.first)
 
+    @property
+    def last(self) -> NDArray[np.int64]:
+        """(r,) The last atom, behind which new hydrogens go."""
+        last = np.zeros(len(self), np.int64)
+        last[self.of_atom] = np.arange(len(self.of_atom))
+        return last
+
     def any(self, atoms: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Tell for each residue whether any of its atoms is marked."""
         found = np.zeros(len(self), bool)
